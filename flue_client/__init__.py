@@ -1,0 +1,1 @@
+"""Automate a repository with plain Python."""

@@ -1,0 +1,78 @@
+"""Everything that flue raises on purpose. Each message is one sentence that names the cause."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
+
+    from flue_client.sandbox import ShellResult
+
+
+class FlueError(Exception):
+    """The base of all flue errors."""
+
+    exit_code = 1
+
+
+class ConfigError(FlueError):
+    """A workflow, skill, setting or argument is missing or wrong."""
+
+    exit_code = 2
+
+
+class LimitError(FlueError):
+    """The budget, or a limit on turns, time or writes, was reached."""
+
+    exit_code = 3
+
+
+class ShellError(FlueError):
+    """A command failed under `check=True`, or the sandbox could not do what was asked."""
+
+    def __init__(self, message: str, result: ShellResult | None = None) -> None:
+        super().__init__(message)
+        self.result = result
+
+
+class ResultError(FlueError):
+    """The model did not hand in a valid result."""
+
+
+class GaveUp(FlueError):
+    """The model declined the task."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(f"The model gave up: {reason}")
+        self.reason = reason
+
+
+class ModelError(FlueError):
+    """The model's service failed or refused, and trying again did not or would not help."""
+
+
+class GitHubError(FlueError):
+    """GitHub failed or refused."""
+
+
+def nearest(name: str, choices: Iterable[str]) -> str:
+    """The end of a sentence about an unknown name: the closest valid one, or else the choices."""
+    import difflib
+
+    known = sorted(choices)
+    if close := difflib.get_close_matches(name, known, n=1):
+        return f"; did you mean {close[0]!r}?"
+    if not known:
+        return "."
+    return f"; choose from {', '.join(known[:12])}{', ...' if len(known) > 12 else '.'}"
+
+
+def field_errors(error: ValidationError, limit: int = 10) -> str:
+    """A validation error on one line, as `field: problem; field: problem`."""
+    problems = [
+        f"{'.'.join(map(str, item['loc']))}: {item['msg']}".removeprefix(": ")
+        for item in error.errors()[:limit]
+    ]
+    return "; ".join(problems).replace("Value error, ", "")

@@ -1,0 +1,167 @@
+"""What happens in a run, as typed events. The display, the budget and the record listen."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, TypeVar
+
+from flue_client.secrets import Secrets
+from flue_client.usage import Usage
+
+Status = Literal["done", "skipped", "failed", "limit", "interrupted"]
+
+current_step: ContextVar[str | None] = ContextVar("current_step", default=None)
+
+
+@dataclass(frozen=True)
+class Event:
+    step: str | None = field(default_factory=current_step.get, kw_only=True)
+    """The id of the step in which this happened."""
+
+
+@dataclass(frozen=True)
+class RunStarted(Event):
+    run_id: str
+    workflow: str
+    arguments: dict[str, Any]
+    root: str
+    dry_run: bool
+
+
+@dataclass(frozen=True)
+class RunFinished(Event):
+    status: Status
+    result: Any
+    error: str | None
+    usage: Usage
+    seconds: float
+
+
+@dataclass(frozen=True)
+class StepStarted(Event):
+    kind: str
+    label: str
+    inputs: dict[str, Any]
+    parent: str | None
+
+
+@dataclass(frozen=True)
+class StepFinished(Event):
+    result: Any
+    """The step's result as JSON values."""
+    error: str | None
+    seconds: float
+    replayed: bool = False
+    """Whether the result came from the record of an earlier attempt."""
+
+
+@dataclass(frozen=True)
+class TextDelta(Event):
+    text: str
+
+
+@dataclass(frozen=True)
+class MessageAdded(Event):
+    """A message joined a conversation's history."""
+
+    message: dict[str, Any]
+    restart: bool = False
+    """Whether it replaces the history so far, as a summary does."""
+
+
+@dataclass(frozen=True)
+class ModelUsed(Event):
+    """A request was billed."""
+
+    model: str
+    usage: Usage
+
+
+@dataclass(frozen=True)
+class ToolStarted(Event):
+    call_id: str
+    name: str
+    arguments: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class ToolFinished(Event):
+    call_id: str
+    name: str
+    content: str | list[dict[str, Any]]
+    is_error: bool
+
+
+@dataclass(frozen=True)
+class OutputSaved(Event):
+    """The whole of a text that the model got only a part of."""
+
+    path: str
+    text: str
+
+
+@dataclass(frozen=True)
+class WriteStarted(Event):
+    """A write to the outside passed the gate. Its outcome is unknown until `WriteFinished`."""
+
+    key: str
+    quota: str | None
+
+
+@dataclass(frozen=True)
+class WriteFinished(Event):
+    key: str
+    service: str
+    action: str
+    target: str
+    details: dict[str, Any]
+    answer: Any
+    dry_run: bool
+
+
+@dataclass(frozen=True)
+class Refused(Event):
+    """A request or a change was not let out of the sandbox."""
+
+    request: str
+    remedy: str
+    """The rule or setting that would allow it."""
+
+
+@dataclass(frozen=True)
+class Note(Event):
+    text: str
+    warning: bool = False
+
+
+E = TypeVar("E", bound=Event)
+Listener = Callable[[Event], None]
+
+
+class Events:
+    """Hands each event, redacted, to every listener. A listener that raises stops the sender."""
+
+    def __init__(self, secrets: Secrets | None = None) -> None:
+        self.secrets = secrets or Secrets()
+        self._listeners: list[Listener] = []
+
+    def listen(self, listener: Listener) -> None:
+        self._listeners.append(listener)
+
+    @contextmanager
+    def listening(self, listener: Listener) -> Iterator[None]:
+        self.listen(listener)
+        try:
+            yield
+        finally:
+            self._listeners.remove(listener)
+
+    def emit(self, event: Event) -> None:
+        event = self.redacted(event)
+        for listener in tuple(self._listeners):
+            listener(event)
+
+    def redacted(self, event: E) -> E:
+        fields = {name: self.secrets.redact(value) for name, value in vars(event).items()}
+        return replace(event, **fields)

@@ -1,0 +1,84 @@
+"""The one gate that every write to the outside passes."""
+
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar, cast
+
+from flue_client.errors import LimitError
+from flue_client.events import Event, Events, WriteFinished, WriteStarted
+from flue_client.keys import Keys
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Write:
+    """A change to the outside world, such as `Write("github", "comment", "#7", {"body": ...})`."""
+
+    service: str
+    action: str
+    target: str
+    details: dict[str, Any] = field(default_factory=dict)
+    """JSON values that say what is written. A dry run shows them, and a resume compares them."""
+
+
+@dataclass(frozen=True)
+class Quota:
+    """How many writes of one kind a run may make."""
+
+    name: str
+    limit: int
+
+
+class QuotaExceeded(LimitError):
+    """The run has made all the writes that a quota allows."""
+
+
+class Gate:
+    """Counts writes, holds them back in a dry run, and never repeats a finished one."""
+
+    def __init__(self, events: Events, *, dry_run: bool = False) -> None:
+        self.dry_run = dry_run
+        self.writes: list[WriteFinished] = []
+        self._events = events
+        self._keys = Keys()
+        self._counted: dict[str, str] = {}
+        self._used: Counter[str] = Counter()
+        self._answers: dict[str, Any] = {}
+
+    async def send(
+        self,
+        write: Write,
+        perform: Callable[[], Awaitable[T]],
+        *,
+        pretend: Callable[[], T],
+        quota: Quota | None = None,
+    ) -> T:
+        """Make the write, or in a dry run make up its answer. Answers are JSON values.
+
+        When `perform` raises, the write counts as not finished, and a resume tries it again.
+        """
+        key = self._keys.next(write.service, write.action, write.target, write.details)
+        if key in self._answers:
+            return cast(T, self._answers[key])
+        if quota and key not in self._counted and self._used[quota.name] >= quota.limit:
+            raise QuotaExceeded(f"The limit of {quota.limit} for {quota.name} is used up.")
+        self._announce(WriteStarted(key, quota.name if quota else None))
+        answer = pretend() if self.dry_run else await perform()
+        self._announce(WriteFinished(key, **vars(write), answer=answer, dry_run=self.dry_run))
+        return answer
+
+    def remember(self, event: Event) -> None:
+        """Take note of a write by this attempt at the run, or by an earlier one."""
+        match event:
+            case WriteStarted(key=key, quota=str(quota)) if key not in self._counted:
+                self._counted[key] = quota
+                self._used[quota] += 1
+            case WriteFinished():
+                self._answers[event.key] = event.answer
+                self.writes.append(self._events.redacted(event))
+
+    def _announce(self, event: Event) -> None:
+        self.remember(event)
+        self._events.emit(event)

@@ -1,0 +1,65 @@
+"""The state of a checkout's files as git trees, kept in a git directory of our own.
+
+Nothing here reads the checkout's git configuration or touches the user's index, refs or stash.
+"""
+
+import asyncio
+import os
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+from flue_client.git import git, git_directories
+
+# A private copy has new inodes and change times; comparing them would mean reading every file.
+_CONFIG = "[core]\n\tcheckStat = minimal\n\ttrustctime = false\n\tquotePath = false\n"
+
+
+class Snapshots:
+    def __init__(self, files: Path, directory: Path, *, borrow_from: Path | None = None) -> None:
+        """Watch the tree at `files`, starting from the index and objects of `borrow_from`."""
+        self.files = files
+        self.directory = directory
+        self._latest: str | None = None
+        self._lock = asyncio.Lock()
+        for folder in ("objects/info", "refs", "info"):
+            (directory / folder).mkdir(parents=True, exist_ok=True)
+        (directory / "HEAD").write_text("ref: refs/heads/main\n")
+        (directory / "config").write_text(_CONFIG)
+        if found := git_directories(borrow_from or files):
+            own, common = found
+            (directory / "objects/info/alternates").write_text(f"{common / 'objects'}\n")
+            borrowed = [own / "index", *own.glob("sharedindex.*"), common / "shallow"]
+            for source in filter(Path.exists, borrowed):
+                shutil.copy2(source, directory)
+            if (common / "info/exclude").exists():
+                shutil.copy2(common / "info/exclude", directory / "info")
+
+    async def git(
+        self, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None
+    ) -> bytes:
+        """Run git on the watched files, with our own git directory."""
+        where = {"GIT_DIR": str(self.directory), "GIT_WORK_TREE": str(self.files)}
+        return await git(*arguments, cwd=self.files, env={**where, **(env or {})}, stdin=stdin)
+
+    async def take(self) -> str:
+        """The id of a tree with every file that git does not ignore."""
+        async with self._lock:
+            # Not `git add`, which runs `git status` inside nested repositories.
+            changed = await self.git("ls-files", "-z", "-m", "-o", "--exclude-standard")
+            if changed:
+                await self.git(
+                    "update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=changed
+                )
+            if changed or self._latest is None:
+                self._latest = (await self.git("write-tree")).decode().strip()
+            return self._latest
+
+    async def changed(self, before: str, after: str) -> list[str]:
+        """The paths that differ between two trees."""
+        names = await self.git("diff-tree", "-r", "-z", "--name-only", before, after)
+        return [os.fsdecode(name) for name in names.split(b"\0") if name]
+
+    async def diff(self, before: str, after: str) -> str:
+        """The differences between two trees, for people to read."""
+        return (await self.git("diff-tree", "-p", "-M", before, after)).decode(errors="replace")

@@ -68,6 +68,26 @@ class MessageAdded(Event):
     message: dict[str, Any]
     restart: bool = False
     """Whether it replaces the history so far, as a summary does."""
+    paused: bool = False
+    """Whether the model means to go on with this reply."""
+
+
+@dataclass(frozen=True)
+class SetupChanged(Event):
+    """What a conversation's next request is made with."""
+
+    model: str
+    system: list[str]
+    instructions: str
+    tools: str
+    """A digest of the tools' definitions."""
+
+
+@dataclass(frozen=True)
+class ModelRequested(Event):
+    """A request is about to be sent."""
+
+    model: str
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,64 @@
+"""What the loop asks of a provider. History is Anthropic's message dicts everywhere."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+from flue_client.errors import ModelError
+from flue_client.usage import Usage
+
+Block = dict[str, Any]
+Message = dict[str, Any]
+Effort = Literal["low", "medium", "high", "xhigh", "max"]
+
+
+@dataclass(frozen=True)
+class Request:
+    model: str
+    """As `provider/id`."""
+    system: list[str]
+    """The part that every step shares comes first."""
+    messages: list[Message]
+    tools: list[dict[str, Any]]
+    effort: Effort | None = None
+    expects_more: bool = True
+    """Whether a later request is likely to repeat this one, which makes caching it worthwhile."""
+
+    @property
+    def model_id(self) -> str:
+        return self.model.partition("/")[2]
+
+
+@dataclass
+class Reply:
+    """Filled in while it streams, so that a broken reply is still billed."""
+
+    content: list[Block] = field(default_factory=list)
+    stop_reason: str | None = None
+    refusal: str | None = None
+    """The category, when the model refused."""
+    usage: Usage = field(default_factory=Usage)
+
+
+class Provider(Protocol):
+    async def send(self, request: Request, reply: Reply, progress: Callable[[str], None]) -> None:
+        """Make one attempt. Call `progress` with "" when the reply begins, then with its text."""
+
+    async def close(self) -> None: ...
+
+
+class TransientError(ModelError):
+    """Trying again may help."""
+
+    def __init__(self, message: str, *, throttled: bool = False, wait: float | None = None) -> None:
+        super().__init__(message)
+        self.throttled = throttled
+        self.wait = wait
+
+
+class ContextFull(ModelError):
+    """The conversation does not fit in the model's window."""
+
+
+def text_block(text: str) -> Block:
+    return {"type": "text", "text": text}

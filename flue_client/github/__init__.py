@@ -1,0 +1,1 @@
+"""GitHub: triggers, events, reads and writes."""

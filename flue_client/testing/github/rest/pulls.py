@@ -1,0 +1,123 @@
+"""Pull requests and their reviews."""
+
+from flue_client.testing.github import shapes
+from flue_client.testing.github.records import Pull, now
+from flue_client.testing.github.refusals import check_text, found
+from flue_client.testing.github.rest.issues import edit, listed, since
+from flue_client.testing.github.rest.routing import Call, route
+from flue_client.testing.github.shapes import Json
+from flue_client.testing.http import Response, json_response
+
+
+def _pull(call: Call, number: int) -> Pull:
+    return found(call.repository.pulls.get(number))
+
+
+def _in_full(pull: Pull) -> Json:
+    git = pull.repository.git
+    changes = git.changes(pull.base_sha, pull.head_sha)
+    return shapes.pull(pull) | {
+        "mergeable": None,
+        "commits": len(git.log(f"{pull.base_sha}..{pull.head_sha}")),
+        "changed_files": len(changes),
+        "additions": sum(file.count("+") for file in changes),
+        "deletions": sum(file.count("-") for file in changes),
+        "review_comments": len(pull.review_comments),
+    }
+
+
+@route("GET", "/pulls", "pull_requests")
+def list_pulls(call: Call) -> Response:
+    head = call.query.get("head", "")
+    pulls = [
+        pull
+        for pull in call.repository.pulls.values()
+        # GitHub ignores a `head` that has no owner.
+        if (":" not in head or head == f"{pull.head_repository.owner}:{pull.head}")
+        and call.query.get("base") in (None, pull.base)
+    ]
+    return call.page(listed(call, pulls), shapes.pull)
+
+
+@route("POST", "/pulls", "pull_requests")
+def create_pull(call: Call) -> Json:
+    source, head = call.repository.head_of(call.required("head"))
+    title, body, base = call.required("title"), call.body.get("body"), call.required("base")
+    draft = bool(call.body.get("draft"))
+    pull = call.repository.open_pull(title, body, source, head, base, call.login, draft=draft)
+    return _in_full(pull)
+
+
+@route("GET", "/pulls/{#}", "pull_requests")
+def get_pull(call: Call, number: int) -> Json | Response:
+    pull = _pull(call, number)
+    if call.wants_diff:
+        diff = call.repository.git.diff(pull.base_sha, pull.head_sha)
+        return Response(200, diff.encode(), {"Content-Type": "text/x-diff; charset=utf-8"})
+    return _in_full(pull)
+
+
+@route("PATCH", "/pulls/{#}", "pull_requests")
+def edit_pull(call: Call, number: int) -> Json:
+    pull = _pull(call, number)
+    edit(pull, call.body)
+    if base := call.body.get("base"):
+        pull.base_sha, pull.base = found(call.repository.branches.get(base)), base
+    return _in_full(pull)
+
+
+@route("GET", "/pulls/{#}/files", "pull_requests")
+def list_files(call: Call, number: int) -> Response:
+    pull = _pull(call, number)
+    return call.page(call.repository.git.changes(pull.base_sha, pull.head_sha), shapes.changed_file)
+
+
+@route("GET", "/pulls/{#}/commits", "pull_requests")
+def list_commits(call: Call, number: int) -> Response:
+    pull = _pull(call, number)
+    commits = call.repository.git.log("--reverse", f"{pull.base_sha}..{pull.head_sha}")
+    return call.page(commits, lambda commit: shapes.commit(call.repository, commit))
+
+
+@route("GET", "/commits/{}/pulls", "pull_requests")
+def list_pulls_of_commit(call: Call, sha: str) -> Response:
+    pulls = [pull for pull in call.repository.pulls.values() if pull.head_sha == sha]
+    return call.page(pulls, shapes.pull)
+
+
+@route("GET", "/pulls/{#}/reviews", "pull_requests")
+def list_reviews(call: Call, number: int) -> Response:
+    return call.page(_pull(call, number).reviews, shapes.review)
+
+
+@route("POST", "/pulls/{#}/reviews", "pull_requests")
+def create_review(call: Call, number: int) -> Response:
+    review = call.repository.add_review(
+        number,
+        call.body.get("body", ""),
+        call.body.get("comments", []),
+        author=call.login,
+        event=call.body.get("event"),
+        commit=call.body.get("commit_id"),
+    )
+    return json_response(shapes.review(review))
+
+
+@route("PUT", "/pulls/{#}/reviews/{#}", "pull_requests")
+def edit_review(call: Call, number: int, review_id: int) -> Json:
+    review = found(next((it for it in _pull(call, number).reviews if it.id == review_id), None))
+    check_text("PullRequestReview", "body", call.required("body"), required=True)
+    review.body, review.updated_at = call.body["body"], now()
+    return shapes.review(review)
+
+
+@route("GET", "/pulls/{#}/comments", "pull_requests")
+def list_review_comments(call: Call, number: int) -> Response:
+    return call.page(since(call, _pull(call, number).review_comments), shapes.review_comment)
+
+
+@route("POST", "/pulls/{#}/comments", "pull_requests")
+def create_review_comment(call: Call, number: int) -> Json:
+    commit = call.required("commit_id")
+    review = call.repository.add_review(number, "", [call.body], author=call.login, commit=commit)
+    return shapes.review_comment(review.comments[0])

@@ -1,0 +1,73 @@
+"""GitHub's rules for reviews."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from flue_client.testing.github.access import ACTIONS_BOT
+from flue_client.testing.github.git import ChangedFile
+from flue_client.testing.github.records import Pull, Review, ReviewComment
+from flue_client.testing.github.refusals import Refusal, check_text
+
+ACTIONS_MAY_NOT = "GitHub Actions is not permitted to create or approve pull requests."
+_STATES = {
+    None: "PENDING",
+    "COMMENT": "COMMENTED",
+    "APPROVE": "APPROVED",
+    "REQUEST_CHANGES": "CHANGES_REQUESTED",
+}
+
+
+def submit(
+    pull: Pull,
+    body: str,
+    comments: list[Mapping[str, Any]],
+    author: str | None,
+    event: str | None,
+    commit: str | None,
+) -> Review:
+    repository = pull.repository
+    commit = commit or pull.head_sha
+    _check_verdict(pull, author, event)
+    check_text("PullRequestReview", "body", body, required=event != "APPROVE" and not comments)
+    if not repository.git.resolve(commit):
+        raise _unprocessable("The commitOID is not part of the pull request")
+    changes = {file.path: file for file in repository.git.changes(pull.base_sha, commit)}
+    for comment in comments:
+        check_text("PullRequestReviewComment", "body", comment.get("body"), required=True)
+        _check_place(changes.get(comment.get("path", "")), comment)
+    shared: dict[str, Any] = {"repository": repository, "number": pull.number, "author": author}
+    review = Review(**shared, commit=commit, body=body, state=_STATES[event])
+    for comment in comments:
+        given = comment.keys() & {"body", "path", "line", "side", "start_line"}
+        fields = {name: comment[name] for name in given}
+        review.comments.append(
+            ReviewComment(**shared, **fields, commit=commit, review_id=review.id)
+        )
+    pull.reviews.append(review)
+    return review
+
+
+def _check_verdict(pull: Pull, author: str | None, event: str | None) -> None:
+    if event not in _STATES:
+        raise _unprocessable(f"{event} is not a review event")
+    if event in ("APPROVE", "REQUEST_CHANGES") and author == pull.author:
+        verb = "approve" if event == "APPROVE" else "request changes on"
+        raise _unprocessable(f"Can not {verb} your own pull request")
+    barred = author == ACTIONS_BOT and not pull.repository.actions_can_create_pulls
+    if event == "APPROVE" and barred:
+        raise _unprocessable("GitHub Actions is not permitted to approve pull requests.")
+
+
+def _check_place(file: ChangedFile | None, comment: Mapping[str, Any]) -> None:
+    if file is None:
+        raise _unprocessable("Path could not be resolved")
+    line, start = comment.get("line"), comment.get("start_line")
+    hunk = next((hunk for hunk in file.hunks(comment.get("side", "RIGHT")) if line in hunk), None)
+    if hunk is None:
+        raise _unprocessable("Line could not be resolved")
+    if start is not None and (start not in hunk or start >= line):
+        raise _unprocessable("Start line must precede the end line, in the same hunk")
+
+
+def _unprocessable(reason: str) -> Refusal:
+    return Refusal(422, "Unprocessable Entity", [reason])

@@ -1,0 +1,174 @@
+"""The server: credentials, faults on request, and the way to REST, GraphQL or git."""
+
+import math
+import secrets
+import time
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Self
+
+from flue_client.testing.github import rest, smart_http
+from flue_client.testing.github.access import ACTIONS_BOT, App, Token, credential_in
+from flue_client.testing.github.refusals import Refusal
+from flue_client.testing.github.repository import Repository
+from flue_client.testing.github.site import Site
+from flue_client.testing.github.webhooks import Webhooks
+from flue_client.testing.http import FakeServer, Request, Response
+
+
+@dataclass(frozen=True)
+class Received(Request):
+    credential: str | None
+    """The token that came with the request, under whichever scheme."""
+
+
+@dataclass
+class _Fault:
+    method: str
+    path: str
+    response: Response | None
+    after: bool
+    times: int
+
+
+class FakeGitHub(FakeServer, Repository):
+    """A GitHub Enterprise Server, and the repository on it that is under test.
+
+    Its token is that of an Actions job, or with `user` that person's own.
+    """
+
+    def __init__(
+        self, full_name: str = "acme/widgets", *, private: bool = False, user: str | None = None
+    ) -> None:
+        Repository.__init__(self, Site(), full_name, private=private)
+        self.requests: list[Received] = []
+        self.events = Webhooks(self)
+        own = self.add_token(user)
+        self.token = own.value
+        self.login = own.login
+        self.permissions = own.permissions
+        """The token's: `read` or `write` by scope, such as `issues` or `pull_requests`."""
+        self._faults: list[_Fault] = []
+        self._limited_until = 0
+        self._limit_is_secondary = False
+
+    def __enter__(self) -> Self:
+        self.site.url = super().__enter__().url
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        super().__exit__(*exc_info)
+        self.site.resources.close()
+
+    @property
+    def env(self) -> dict[str, str]:
+        """The variables that lead a run here."""
+        return {
+            "GITHUB_API_URL": self.site.api,
+            "GITHUB_GRAPHQL_URL": f"{self.url}/api/graphql",
+            "GITHUB_SERVER_URL": self.url,
+            "GITHUB_REPOSITORY": self.full_name,
+            "GITHUB_TOKEN": self.token,
+        }
+
+    def add_repository(self, full_name: str, *, private: bool = False) -> Repository:
+        return Repository(self.site, full_name, private=private)
+
+    def add_gist(self, files: dict[str, str]) -> str:
+        """A public gist's id."""
+        gist_id = secrets.token_hex(16)
+        self.site.gists[gist_id] = files
+        return gist_id
+
+    def add_token(self, user: str | None = None) -> Token:
+        """Another token: a person's, which opens every repository, or else an Actions job's."""
+        if user is None:
+            return self.site.issue_token(Token(ACTIONS_BOT, self))
+        self.collaborators.setdefault(user, "admin")
+        return self.site.issue_token(Token(user))
+
+    def add_app(self, slug: str = "flue") -> App:
+        """A GitHub App that is installed on this repository."""
+        self.site.apps.append(App.generate(slug))
+        return self.site.apps[-1]
+
+    def fail(
+        self,
+        method: str = "*",
+        path: str = "*",
+        *,
+        status: int | None = 502,
+        after: bool = False,
+        times: int = 1,
+    ) -> None:
+        """Fail the next requests whose path ends like the pattern, such as `/issues/*/comments`.
+
+        With `after`, the request takes effect first. With no `status`, the connection is dropped.
+        """
+        response = Refusal(status, "Server Error").response() if status else None
+        self._faults.append(_Fault(method, f"*{path}", response, after, times))
+
+    def rate_limit(self, seconds: float = 1, *, secondary: bool = False) -> None:
+        """Refuse API requests for this long, rounded up to a whole second of the clock."""
+        self._limited_until = math.ceil(time.time() + seconds)
+        self._limit_is_secondary = secondary
+
+    def handle(self, request: Request) -> Response:
+        credential = credential_in(request.headers.get("Authorization"))
+        received = Received(**vars(request), credential=credential)
+        with self.site.lock:
+            self.requests.append(received)
+            fault = self._take_fault(request)
+        if fault is None:
+            return self._answer(received)
+        if fault.after:
+            self._answer(received)
+        if fault.response is None:
+            raise ConnectionAbortedError
+        return fault.response
+
+    def _take_fault(self, request: Request) -> _Fault | None:
+        for fault in self._faults:
+            applies = fault.method in ("*", request.method) and fault.times > 0
+            if applies and fnmatchcase(request.path, fault.path):
+                fault.times -= 1
+                return fault
+        return None
+
+    def _answer(self, request: Received) -> Response:
+        token = self.site.tokens.get(request.credential or "")
+        forged = request.credential is not None and token is None
+        if git := smart_http.GIT_PATH.fullmatch(request.path):
+            if forged:
+                return smart_http.CHALLENGE
+            return smart_http.serve(self.site, request, token, git[1], git[2])
+        try:
+            app = next(
+                (it for it in self.site.apps if forged and it.signed(request.credential or "")),
+                None,
+            )
+            if forged and app is None:
+                raise Refusal(401, "Bad credentials")
+            self._check_rate()
+            with self.site.lock:
+                if (request.method, request.path) == ("POST", "/api/graphql"):
+                    from flue_client.testing.github import graphql
+
+                    return graphql.serve(self.site, request, token)
+                return rest.serve(rest.Call(self, request, token, app))
+        except Refusal as refusal:
+            return refusal.response()
+
+    def _check_rate(self) -> None:
+        wait = math.ceil(self._limited_until - time.time())
+        if wait <= 0:
+            return
+        if self._limit_is_secondary:
+            message = "You have exceeded a secondary rate limit. Please wait a few minutes before you try again."  # noqa: E501
+            raise Refusal(403, message, headers={"Retry-After": str(wait)})
+        headers = {
+            "X-RateLimit-Limit": "1000",
+            "X-RateLimit-Remaining": "0",
+            "X-RateLimit-Reset": str(self._limited_until),
+        }
+        raise Refusal(403, "API rate limit exceeded for installation.", headers=headers)

@@ -1,0 +1,62 @@
+"""What the repositories of one fake share."""
+
+from __future__ import annotations
+
+import threading
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from flue_client.testing.http import FakeServer, Request, Response
+
+if TYPE_CHECKING:
+    from flue_client.testing.github.access import App, Token
+    from flue_client.testing.github.records import Record
+    from flue_client.testing.github.repository import Repository
+
+
+class Downloads(FakeServer):
+    """The other host, to which GitHub redirects for logs. It takes no GitHub credential."""
+
+    def __init__(self) -> None:
+        self.requests: list[Request] = []
+        self._files: dict[str, bytes] = {}
+
+    def redirect_to(self, content: bytes) -> Response:
+        path = f"/files/{len(self._files)}"
+        self._files[path] = content
+        return Response(302, headers={"Location": f"{self.url}{path}?sig=made-up"})
+
+    def handle(self, request: Request) -> Response:
+        self.requests.append(request)
+        if "Authorization" in request.headers:
+            return Response(401, b"InvalidAuthenticationInfo")
+        if request.path not in self._files:
+            return Response(404, b"BlobNotFound")
+        return Response(200, self._files[request.path], {"Content-Type": "text/plain"})
+
+
+@dataclass
+class Site:
+    url: str = ""
+    repositories: dict[str, Repository] = field(default_factory=dict)
+    """By full name in lower case."""
+    nodes: dict[str, Record | Repository] = field(default_factory=dict)
+    tokens: dict[str, Token] = field(default_factory=dict)
+    apps: list[App] = field(default_factory=list)
+    gists: dict[str, dict[str, str]] = field(default_factory=dict)
+    lock: threading.RLock = field(default_factory=threading.RLock)
+    resources: ExitStack = field(default_factory=ExitStack)
+
+    @property
+    def api(self) -> str:
+        return f"{self.url}/api/v3"
+
+    @cached_property
+    def downloads(self) -> Downloads:
+        return self.resources.enter_context(Downloads())
+
+    def issue_token(self, token: Token) -> Token:
+        self.tokens[token.value] = token
+        return token

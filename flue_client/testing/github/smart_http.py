@@ -1,0 +1,48 @@
+"""Clone, fetch and push, served by `git http-backend`."""
+
+import re
+from urllib.parse import urlencode
+
+from flue_client.testing.github.access import Token, authorize
+from flue_client.testing.github.refusals import Refusal, found
+from flue_client.testing.github.site import Site
+from flue_client.testing.http import Request, Response
+
+GIT_PATH = re.compile(r"/([^/]+/[^/]+?)(?:\.git)?(/info/refs|/git-upload-pack|/git-receive-pack)")
+CHALLENGE = Response(
+    401, b"Invalid username or token.\n", {"WWW-Authenticate": 'Basic realm="GitHub"'}
+)
+
+
+def serve(site: Site, request: Request, token: Token | None, name: str, path: str) -> Response:
+    pushing = "git-receive-pack" in (request.query.get("service"), path[1:])
+    try:
+        repository = found(site.repositories.get(name.lower()))
+        authorize(token, repository, "contents", write=pushing)
+    except Refusal as refusal:
+        if token is None:
+            return CHALLENGE
+        denied = f"Permission to {name}.git denied to {token.login}.\n"
+        text = "Repository not found.\n" if refusal.status == 404 else denied
+        return Response(refusal.status, text.encode(), {"Content-Type": "text/plain"})
+    with site.lock:
+        git = repository.git
+    variables = {
+        "GIT_PROJECT_ROOT": str(git.path),
+        "GIT_HTTP_EXPORT_ALL": "1",
+        "PATH_INFO": path,
+        "REQUEST_METHOD": request.method,
+        "QUERY_STRING": urlencode(request.query),
+        "CONTENT_LENGTH": str(len(request.body)),
+        "CONTENT_TYPE": request.headers.get("Content-Type", ""),
+        "HTTP_CONTENT_ENCODING": request.headers.get("Content-Encoding", ""),
+        "GIT_PROTOCOL": request.headers.get("Git-Protocol", ""),
+        "MAY_CHANGE_WORKFLOWS": "1" if token and "workflows" in token.permissions else "",
+    }
+    output = git.execute("http-backend", stdin=request.body, env=variables).stdout
+    if pushing and request.method == "POST":
+        repository.follow_branches()
+    head, _, body = output.partition(b"\r\n\r\n")
+    headers = dict(line.split(": ", 1) for line in head.decode().splitlines())
+    headers.pop("Content-Length", None)
+    return Response(int(headers.pop("Status", "200")[:3]), body, headers)

@@ -33,7 +33,8 @@ _PRE_RECEIVE = """#!/bin/sh
 while read -r old new ref; do
   case $new in *[!0]*) ;; *) continue ;; esac
   if [ -n "$(git rev-list -1 "$new" --not --all -- .github/workflows)" ]; then
-    echo 'refusing to allow a GitHub App to create or update workflow without `workflows` permission'
+    echo 'refusing to allow a GitHub App to create or update workflow' \\
+      'without `workflows` permission'
     exit 1
   fi
 done
@@ -141,7 +142,7 @@ class BareRepository:
 
     def log(self, *revisions: str) -> list[Commit]:
         """Newest first."""
-        layout = "--format=" + "%x1f".join(["%H", "%T", "%P", "%an", "%ae", "%aI", "%cn", "%ce", "%B"])
+        layout = "--format=%H %T %P %an %ae %aI %cn %ce %B".replace(" ", "%x1f")
         entries = self.run("log", "-z", layout, *revisions, "--").split("\0")
         return [Commit(*entry.strip().split("\x1f", 8)) for entry in entries if entry]
 

@@ -15,6 +15,10 @@ from flue_client.testing.github.site import Site
 from flue_client.testing.github.webhooks import Webhooks
 from flue_client.testing.http import FakeServer, Request, Response
 
+_SECONDARY_LIMIT = (
+    "You have exceeded a secondary rate limit. Please wait a few minutes before you try again."
+)
+
 
 @dataclass(frozen=True)
 class Received(Request):
@@ -137,18 +141,13 @@ class FakeGitHub(FakeServer, Repository):
 
     def _answer(self, request: Received) -> Response:
         token = self.site.tokens.get(request.credential or "")
-        forged = request.credential is not None and token is None
+        unknown = request.credential is not None and token is None
         if git := smart_http.GIT_PATH.fullmatch(request.path):
-            if forged:
+            if unknown:
                 return smart_http.CHALLENGE
             return smart_http.serve(self.site, request, token, git[1], git[2])
         try:
-            app = next(
-                (it for it in self.site.apps if forged and it.signed(request.credential or "")),
-                None,
-            )
-            if forged and app is None:
-                raise Refusal(401, "Bad credentials")
+            app = self._signer(request.credential or "") if unknown else None
             self._check_rate()
             with self.site.lock:
                 if (request.method, request.path) == ("POST", "/api/graphql"):
@@ -159,13 +158,18 @@ class FakeGitHub(FakeServer, Repository):
         except Refusal as refusal:
             return refusal.response()
 
+    def _signer(self, credential: str) -> App:
+        for app in self.site.apps:
+            if app.signed(credential):
+                return app
+        raise Refusal(401, "Bad credentials")
+
     def _check_rate(self) -> None:
         wait = math.ceil(self._limited_until - time.time())
         if wait <= 0:
             return
         if self._limit_is_secondary:
-            message = "You have exceeded a secondary rate limit. Please wait a few minutes before you try again."  # noqa: E501
-            raise Refusal(403, message, headers={"Retry-After": str(wait)})
+            raise Refusal(403, _SECONDARY_LIMIT, headers={"Retry-After": str(wait)})
         headers = {
             "X-RateLimit-Limit": "1000",
             "X-RateLimit-Remaining": "0",

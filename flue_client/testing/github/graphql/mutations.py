@@ -36,7 +36,7 @@ class Mutations:
             "reopenPullRequest": partial(self._update, "pullRequestId", state="open"),
             "addPullRequestReview": self._add_review,
         }
-        fields = {name: partial(_apply, mutation) for name, mutation in mutations.items()}
+        fields = {name: partial(_apply, name, mutation) for name, mutation in mutations.items()}
         return {"__typename": "Mutation", **fields}
 
     def _find(self, node_id: str, kind: type[T]) -> T:
@@ -114,6 +114,9 @@ class Mutations:
         return {"pullRequestReview": self._objects.shape(review)}
 
 
-def _apply(mutation: Callable[[Json], Json], arguments: Json) -> Json:
+def _apply(name: str, mutation: Callable[[Json], Json], arguments: Json) -> Json:
     given = arguments["input"]
-    return mutation(given) | {"clientMutationId": given.get("clientMutationId")}
+    return mutation(given) | {
+        "__typename": f"{name[0].upper()}{name[1:]}Payload",
+        "clientMutationId": given.get("clientMutationId"),
+    }

@@ -93,7 +93,8 @@ class Objects:
                     "commit": {"oid": node.commit},
                 }
             case Label():
-                fields = {"name": node.name, "description": node.description, "color": node.color}
+                fields: Json = {"name": node.name, "color": node.color}
+                fields["description"] = node.description
                 return self._record(node, "Label") | fields
         return self._record(node, type(node).__name__)
 
@@ -139,6 +140,7 @@ class Objects:
             "nameWithOwner": it.full_name,
             "owner": self.user(it.owner),
             "url": it.html_url,
+            "sshUrl": f"git@localhost:{it.full_name}.git",
             "description": None,
             "isPrivate": it.private,
             "isFork": it.parent is not None,
@@ -187,7 +189,7 @@ class Objects:
         }
 
     def _post(self, it: Post, typename: str, url: str) -> Json:
-        fields = self._record(it, typename) | {
+        fields: Json = self._record(it, typename) | {
             "url": url,
             "body": it.body or "",
             "author": self._author(it.author),

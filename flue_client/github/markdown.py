@@ -1,13 +1,16 @@
 """Where the code is in Markdown, so that the prose can be changed and the code left alone."""
 
+from __future__ import annotations
+
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from functools import cache
+from typing import TYPE_CHECKING
 
-from markdown_it import MarkdownIt
-from markdown_it.rules_inline import StateInline, backtick
-from markdown_it.token import Token
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+    from markdown_it.token import Token
 
 _LINE_END = re.compile(r"\r\n?|\n")
 _FOOTNOTE = re.compile(r"\[\^[^\]\s]{1,100}\]:")
@@ -66,6 +69,9 @@ def _code_spans(paragraph: Token) -> Iterator[tuple[int, int]]:
 
 @cache
 def _parser() -> MarkdownIt:
+    from markdown_it import MarkdownIt
+    from markdown_it.rules_inline import StateInline, backtick
+
     def located_backtick(state: StateInline, silent: bool) -> bool:
         start, known = state.pos, len(state.tokens)
         matched = backtick(state, silent)

@@ -1,0 +1,121 @@
+"""Branches on GitHub, built from a run's changes without the user's HEAD, index or refs."""
+
+from dataclasses import replace
+
+from flue_client.errors import GitHubError
+from flue_client.github.changes import Changes
+from flue_client.github.context import Context
+from flue_client.github.models import Checkout, Pushed
+from flue_client.github.posting import required, safe
+from flue_client.github.remote import Remote, Signature, ref_name
+
+
+class Branches:
+    """What it knows of earlier calls comes from their results, which a resume replays."""
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.remote = Remote(context.connection, context.snapshots.directory)
+        self.pushed: dict[str, Pushed] = {}
+        self._checkout: Checkout | None = None
+
+    def note_checkout(self, checkout: Checkout) -> None:
+        self.context = replace(self.context, baseline=checkout.snapshot)
+        self._checkout = checkout
+        self.pushed.clear()
+
+    def note_push(self, pushed: Pushed | None) -> None:
+        if pushed:
+            self.pushed[pushed.branch] = pushed
+
+    async def base_for(self, branch: str) -> str:
+        """The branch that was checked out, or else its base, or else the default branch."""
+        known = (self._checkout.branch, self._checkout.base) if self._checkout else ()
+        found = next((name for name in known if name and name != branch), None)
+        return found or await self.context.connection.default_branch()
+
+    async def push(self, branch: str, message: str, base: str | None) -> Pushed | None:
+        context, remote = self.context, self.remote
+        ref = f"refs/heads/{ref_name(branch)}"
+        message = safe(context, required(message, "commit message").strip(), ())
+        now = await context.snapshots.take()
+        earlier = self.pushed.get(branch)
+        if now == (earlier.snapshot if earlier else context.baseline):
+            return None
+        base = ref_name(base or await self.base_for(branch))
+        base_tip, tip = await self._fetch(base, branch)
+        # A dry run's earlier push is not there to build on.
+        since = earlier.snapshot if earlier and tip and not context.gate.dry_run else None
+        changes = await Changes(context, remote, since or context.baseline, now).publishable()
+        if not (files := context.events.secrets.redact(await changes.paths())):
+            return None
+        parent, own_since = await self._parent(branch, tip, base_tip)
+        tree = await changes.onto(parent, branch if parent == tip else base)
+        if parent == base_tip and tree == await self._tree(base_tip):
+            return None
+        if tip and tree == await self._tree(tip):
+            commit = tip
+        else:
+            signed = f"{message}{Signature(context.workflow, own_since)}"
+            author = await context.connection.login()
+            commit = await remote.commit(tree, parent, message=signed, author=author)
+
+        async def perform() -> str:
+            if commit != tip:
+                await remote.move(ref, commit, expected=tip)
+            return commit
+
+        details = {"message": message, "files": files, "tree": tree}
+        sha = await context.send("push", branch, details, perform, lambda: commit)
+        return Pushed(branch=branch, sha=sha, files=files, snapshot=now)
+
+    async def delete(self, branch: str, force: bool) -> None:
+        default = await self.context.connection.default_branch()
+        if ref_name(branch) == default:
+            raise GitHubError(f"{branch} is the default branch, which flue never deletes.")
+        default_tip, tip = await self._fetch(default, branch)
+        merged = tip and await self.remote.merge_base(tip, default_tip) == tip
+        if tip and not (force or merged or await self._own_since(tip)):
+            raise GitHubError(
+                f"{branch} has commits that {self.context.workflow} did not make; "
+                "pass force=True to delete them too."
+            )
+
+        async def perform() -> None:
+            if tip:
+                await self.remote.move(f"refs/heads/{branch}", None, expected=tip)
+
+        await self.context.send("delete_branch", branch, {}, perform, lambda: None)
+
+    async def _fetch(self, base: str, branch: str) -> tuple[str, str | None]:
+        """The tip of the base, and that of the branch if it exists."""
+        refs = [f"refs/heads/{name}" for name in (base, branch)]
+        found = await self.remote.tips(*refs)
+        if refs[0] not in found:
+            name = self.context.connection.repository.full_name
+            raise GitHubError(f"{name} has no branch {base!r} to start from; give another base.")
+        tips = await self.remote.fetch(*found, depth=1 if self.remote.shallow else None)
+        fetched = dict(zip(found, tips, strict=True))
+        return fetched[refs[0]], fetched.get(refs[1])
+
+    async def _parent(self, branch: str, tip: str | None, base_tip: str) -> tuple[str, str | None]:
+        """The commit to build on, and since which commit the branch is all the workflow's own.
+
+        An earlier run's attempt is replaced. Everything else is added to.
+        """
+        if tip is None:
+            return base_tip, base_tip
+        if tip == base_tip:
+            return tip, None
+        own_since = await self._own_since(tip)
+        seen = branch in self.pushed or (self._checkout and self._checkout.branch == branch)
+        if own_since and not seen:
+            return base_tip, base_tip
+        return tip, own_since
+
+    async def _own_since(self, tip: str) -> str | None:
+        signature = await self.remote.signature(tip)
+        return signature.base if signature and signature.workflow == self.context.workflow else None
+
+    async def _tree(self, commit: str) -> str:
+        return await self.remote.line("rev-parse", f"{commit}^{{tree}}")

@@ -1,0 +1,121 @@
+"""What a run changed, taken apart from what was there before it."""
+
+import os
+import re
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from flue_client.errors import GitHubError
+from flue_client.events import Refused
+from flue_client.github.context import Context
+from flue_client.github.remote import Remote, settings
+from flue_client.settings import home
+
+_PROTECTED = re.compile(r"(\.flue|\.agents|\.github/workflows)(/|$)|\.github$", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Changes:
+    """The difference between two trees."""
+
+    context: Context
+    remote: Remote
+    before: str
+    after: str
+
+    async def paths(self) -> list[str]:
+        return await self.context.snapshots.changed(self.before, self.after)
+
+    async def publishable(self) -> "Changes":
+        """These changes without the ones that must stay here, which are reported."""
+        changes, paths = self, await self.paths()
+        if private := await self._once_ignored(paths):
+            changes = await changes._without(private)
+            remedy = "They were ignored when the run began; commit the new .gitignore first."
+            self.context.events.emit(Refused(f"publish {_listed(private)}", remedy))
+        protected = [path for path in paths if _PROTECTED.match(path) and path not in private]
+        if protected and not self.context.allow_protected_changes:
+            allowed = await changes._without(protected)
+            patch = await Changes(self.context, self.remote, allowed.after, changes.after).save()
+            remedy = f"Set allow_protected_changes: true, or apply {patch} yourself."
+            self.context.events.emit(Refused(f"publish changes to {_listed(protected)}", remedy))
+            changes = allowed
+        await changes._refuse_secrets()
+        return changes
+
+    async def onto(self, commit: str, branch: str) -> str:
+        """The commit's tree with these changes made to it, as a cherry-pick would."""
+        remote = self.remote
+        start = await remote.commit(self.before)
+        sides = [await remote.commit(tree, start) for tree in (f"{commit}^{{tree}}", self.after)]
+        merged = await remote.git(
+            *("merge-tree", "--stdin", "--name-only", "--no-messages"),
+            stdin=f"{' '.join(sides)}\n".encode(),
+            env=settings({"merge.directoryRenames": "false"}),
+        )
+        clean, tree, *conflicts = merged.decode(errors="replace").rstrip("\0").split("\0")
+        if clean != "1":
+            raise GitHubError(
+                f"The run's changes to {_listed(conflicts)} clash with {branch} on GitHub, or "
+                f"depend on work that is not pushed there; they are kept in {await self.save()}."
+            )
+        return tree
+
+    async def save(self) -> Path:
+        """Keep them as a patch that `git apply` takes."""
+        folder = home() / "patches"
+        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        path = folder / f"{self.context.write_id()}-{self.before[:8]}.patch"
+        patch = await self.remote.git("diff-tree", "-p", "--binary", self.before, self.after)
+        path.write_bytes(patch)
+        return path
+
+    async def _without(self, paths: list[str]) -> "Changes":
+        unwanted = set(map(os.fsencode, paths))
+        fields = (await self.remote.git("diff-tree", "-r", "-z", self.before, self.after)).split(
+            b"\0"
+        )
+        entries = [
+            b"%s %s\t%s\0" % (*change.split()[1:4:2], path)
+            for change, path in zip(fields[::2], fields[1::2], strict=False)
+            if path not in unwanted
+        ]
+        with tempfile.TemporaryDirectory() as folder:
+            index = {"GIT_INDEX_FILE": f"{folder}/index"}
+            await self.remote.git("read-tree", self.before, env=index)
+            await self.remote.git(
+                "update-index", "-z", "--index-info", stdin=b"".join(entries), env=index
+            )
+            after = await self.remote.line("write-tree", "--missing-ok", env=index)
+        return Changes(self.context, self.remote, self.before, after)
+
+    async def _once_ignored(self, paths: list[str]) -> list[str]:
+        """A change to .gitignore makes the user's ignored files look like new ones."""
+        if not paths:
+            return []
+        git = self.remote.git
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "rules").mkdir()
+            where = {"GIT_INDEX_FILE": f"{folder}/index", "GIT_WORK_TREE": f"{folder}/rules"}
+            await git("read-tree", self.context.baseline, env=where)
+            known = set((await git("ls-files", "-z", env=where)).split(b"\0"))
+            rules = b"\0".join(name for name in known if os.path.basename(name) == b".gitignore")
+            await git("checkout-index", "-z", "--stdin", stdin=rules, env=where)
+            await git("read-tree", self.after, env=where)
+            ignored = await git("ls-files", "-zci", "--exclude-standard", env=where)
+        new = {os.fsdecode(name) for name in ignored.split(b"\0") if name not in known}
+        return [path for path in paths if path in new]
+
+    async def _refuse_secrets(self) -> None:
+        diff = await self.remote.line("diff-tree", "-p", "--text", "-U0", self.before, self.after)
+        for part in diff.split("\ndiff --git "):
+            added = "\n".join(re.findall(r"^\+(.*)", part, re.MULTILINE))
+            if self.context.events.secrets.redact(added) != added:
+                name = added.partition("\n")[0].removeprefix("++ b/").strip()
+                raise GitHubError(f"{name} holds one of the run's secrets, so nothing was pushed.")
+
+
+def _listed(paths: list[str]) -> str:
+    more = f" and {len(paths) - 5} more" if len(paths) > 5 else ""
+    return ", ".join(paths[:5]) + more

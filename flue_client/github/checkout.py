@@ -1,0 +1,111 @@
+"""Checking out a pull request or a ref: fetched on the host, and touched only in the sandbox."""
+
+import re
+import tempfile
+from pathlib import Path
+
+from flue_client.errors import GitHubError
+from flue_client.github.branches import Branches
+from flue_client.github.context import Context
+from flue_client.github.models import Checkout
+from flue_client.github.reads import from_fork
+from flue_client.github.remote import Remote, ref_name
+
+_DEPTHS = (50, 1_000, 2**31 - 1)
+_TIMEOUT = 600
+# A commit ends the history only while a parent of it is missing, so the history never shrinks.
+_RECEIVE = r"""
+set -e
+git index-pack --stdin < "$1" > /dev/null
+shift
+file=$(git rev-parse --git-path shallow)
+ends=
+for commit in $(printf '%s\n' "$@" $(cat "$file" 2> /dev/null) | sort -u); do
+    for parent in $(git cat-file commit "$commit" 2> /dev/null | sed -n '/^$/q; s/^parent //p'); do
+        git cat-file -e "$parent" 2> /dev/null || { ends="$ends $commit"; break; }
+    done
+done
+if [ -n "$ends" ]; then printf '%s\n' $ends > "$file"; else rm -f "$file"; fi
+"""
+
+
+async def checkout(branches: Branches, target: int | str) -> Checkout:
+    context, remote = branches.context, branches.remote
+    overwrite = await _may_overwrite(branches)
+    if isinstance(target, int):
+        pull = await context.connection.get(f"pulls/{target}")
+        source, base = f"refs/pull/{target}/head", pull["base"]["ref"]
+        branch = None if from_fork(pull) else pull["head"]["ref"]
+    else:
+        source, base = await _resolve(remote, target), None
+        branch = source.removeprefix("refs/heads/") if source.startswith("refs/heads/") else None
+    tips = await _fetch(remote, source, base)
+    await _hand_over(context, remote, tips)
+    if base:
+        await _inside(context, "git", "update-ref", f"refs/remotes/origin/{base}", tips[1])
+    option = "--force" if overwrite else "--no-overwrite-ignore"
+    await _inside(context, "git", "checkout", "--quiet", "--detach", option, tips[0])
+    return Checkout(sha=tips[0], branch=branch, base=base, snapshot=await context.snapshots.take())
+
+
+async def _may_overwrite(branches: Branches) -> bool:
+    """In a private copy, the user's uncommitted work is only a copy. The run's own is not."""
+    context = branches.context
+    if not context.sandbox.files.samefile(context.root):
+        safe = {context.baseline, *(pushed.snapshot for pushed in branches.pushed.values())}
+        if await context.snapshots.take() in safe:
+            return True
+    if status := await _inside(context, "git", "status", "--porcelain", "--untracked-files=no"):
+        raise GitHubError(
+            f"checkout would lose uncommitted changes to {status.splitlines()[0][3:]}; commit "
+            "them, or check out in a copy of its own with `async with flue.worktree() as copy`."
+        )
+    return False
+
+
+async def _resolve(remote: Remote, name: str) -> str:
+    candidates = [f"refs/heads/{ref_name(name)}", f"refs/tags/{name}", name]
+    found = await remote.tips(*candidates)
+    if ref := next((ref for ref in candidates if ref in found), None):
+        return ref
+    if re.fullmatch(r"[0-9a-f]{40}", name):
+        return name
+    raise GitHubError(
+        f"GitHub has no branch or tag {name!r}; give one, a whole commit id, "
+        "or a pull request's number as an int."
+    )
+
+
+async def _fetch(remote: Remote, source: str, base: str | None) -> list[str]:
+    """The head and the base's tip, with history down to where they part."""
+    sources = [source, f"refs/heads/{base}"] if base else [source]
+    for depth in _DEPTHS:
+        tips = await remote.fetch(*sources, depth=depth if remote.shallow else None)
+        if not base or not remote.shallow or await remote.merge_base(*tips):
+            break
+    return tips
+
+
+async def _hand_over(context: Context, remote: Remote, tips: list[str]) -> None:
+    """Give the sandbox the objects that it cannot borrow from the user's repository."""
+    # A shallow clone lacks what lies behind its own refs.
+    cut_off = remote.shallow or await _is_shallow(context)
+    known = [] if cut_off else ["--not", "--alternate-refs"]
+    objects = await remote.git("rev-list", "--objects", *tips, *known)
+    ends = (remote.directory / "shallow").read_text().split() if remote.shallow else []
+    with tempfile.TemporaryDirectory(dir=context.sandbox.shared) as folder:
+        name = await remote.line("pack-objects", "--local", f"{folder}/fetched", stdin=objects)
+        pack = Path(folder, f"fetched-{name}.pack")
+        await _inside(context, "sh", "-c", _RECEIVE, "sh", str(pack), *ends)
+
+
+async def _is_shallow(context: Context) -> bool:
+    return await _inside(context, "git", "rev-parse", "--is-shallow-repository") == "true"
+
+
+async def _inside(context: Context, *command: str) -> str:
+    result = await context.sandbox.run(command, timeout=_TIMEOUT)
+    if not result.ok:
+        reason = " ".join(result.stderr.split()).rstrip(".") or "git took too long"
+        raise GitHubError(f"checkout failed: {reason}.")
+    return result.stdout.rstrip()

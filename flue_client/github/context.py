@@ -1,0 +1,58 @@
+"""What `flue.github` needs from the run that it serves."""
+
+import hashlib
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from flue_client.events import Events, current_step
+from flue_client.gate import Gate, Write
+from flue_client.github.connection import Connection, Json
+from flue_client.github.event import Event
+from flue_client.record.snapshots import Snapshots
+from flue_client.sandbox import Sandbox
+from flue_client.steps import Steps
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Context:
+    connection: Connection
+    workflow: str
+    run_id: str
+    """The same in every attempt at the run."""
+    root: Path
+    """The user's own checkout, also when `sandbox` is on a private copy of it."""
+    events: Events
+    gate: Gate
+    steps: Steps
+    event: Event | None
+    sandbox: Sandbox
+    snapshots: Snapshots
+    baseline: str
+    """The snapshot from before the workflow started."""
+    allow_protected_changes: bool = False
+    number: int | None = None
+    """The run's `issue_number` or `pr_number` argument, if it has one."""
+
+    @property
+    def thread(self) -> int | None:
+        """The issue or pull request that the run is about."""
+        return self.number or (self.event.issue_number if self.event else None)
+
+    def write_id(self) -> str:
+        """Names the current step's write: the same on a resume, and different in another run."""
+        return hashlib.sha256(f"{self.run_id} {current_step.get()}".encode()).hexdigest()[:16]
+
+    async def send(
+        self,
+        action: str,
+        target: str,
+        details: Json,
+        perform: Callable[[], Awaitable[T]],
+        pretend: Callable[[], T],
+    ) -> T:
+        write = Write("github", action, target, details)
+        return await self.gate.send(write, perform, pretend=pretend)

@@ -1,0 +1,173 @@
+"""Comments, issues and labels. Each write can be made again without a second effect."""
+
+from collections.abc import Sequence
+from urllib.parse import quote
+
+from flue_client.errors import ConfigError, GitHubError, nearest
+from flue_client.events import Note
+from flue_client.github import reads
+from flue_client.github.connection import Connection, Json
+from flue_client.github.context import Context
+from flue_client.github.failures import RequestFailed
+from flue_client.github.models import Opened, Posted
+from flue_client.github.posting import Mark, people, people_of_the_run, required, safe_title
+
+CLOSE_REASONS = ("completed", "not_planned", "duplicate")
+
+
+async def comment(context: Context, number: int, body: str, key: str | None) -> Posted:
+    connection, path = context.connection, f"issues/{number}/comments"
+    mark = Mark.of(context, key)
+    required(body, "comment")
+    async with connection.locks[path, mark.key, mark.write]:
+        thread = await connection.get(f"issues/{number}")
+        comments = await connection.all(path)
+        earlier = [item for item in comments if await mark.is_on(item)][-1:]
+        text = mark.fit(body, people(thread, comments))
+        signed = {"body": mark.sign(text)}
+
+        async def perform() -> Json:
+            if not earlier:
+                made = await connection.create(
+                    path, signed, lambda: mark.find(connection.pages(path))
+                )
+                return posted(made, created=True)
+            await update(connection, f"issues/comments/{earlier[0]['id']}", earlier[0], signed)
+            return posted(earlier[0], created=False)
+
+        def pretend() -> Json:
+            return posted(earlier[0] if earlier else {**thread, "id": 0}, created=not earlier)
+
+        details = {"body": text, "key": mark.key}
+        return Posted(**await context.send("comment", f"#{number}", details, perform, pretend))
+
+
+async def create_issue(
+    context: Context, title: str, body: str, key: str | None, labels: Sequence[str], reopen: bool
+) -> Opened:
+    connection, mark = context.connection, Mark.of(context, key)
+    title = safe_title(context, title)
+    text = mark.fit(required(body, "body", blank=True), await people_of_the_run(context, body))
+    names = await known_labels(connection, labels)
+    fields = {"title": title, "body": mark.sign(text)}
+    own = await connection.once("own issues", lambda: _own_issues(context))
+
+    async def find_new() -> Json | None:
+        newest = await connection.get("issues", state="all", creator=await connection.login())
+        return next(iter([item for item in newest if await mark.is_on(item)]), None)
+
+    async def perform() -> Json:
+        if not earlier:
+            made = await connection.create("issues", {**fields, "labels": names}, find_new)
+            return remember(made)
+        path = f"issues/{earlier['number']}"
+        current = await connection.get(path)
+        await update(connection, path, current, fields | ({"state": "open"} if reopen else {}))
+        if names:
+            await connection.change("POST", f"{path}/labels", {"labels": names})
+        if current["state"] == "closed" and not reopen:
+            note = f"#{current['number']} is closed and stays so; reopen=True would open it again."
+            context.events.emit(Note(note))
+        return remember(current)
+
+    def pretend() -> Json:
+        return remember(earlier or connection.imagine("issues", fields))
+
+    def remember(issue: Json) -> Json:
+        own[mark.key, mark.write] = issue
+        return opened(issue, created=not earlier)
+
+    async with connection.locks["issue", mark.key, mark.write]:
+        earlier = own.get((mark.key, mark.write))
+        details = {"title": title, "body": text, "labels": names, "key": mark.key}
+        target = connection.repository.full_name
+        return Opened(**await context.send("create_issue", target, details, perform, pretend))
+
+
+async def close(context: Context, number: int, reason: str) -> None:
+    if reason not in CLOSE_REASONS:
+        raise ConfigError(f"There is no reason {reason!r} to close{nearest(reason, CLOSE_REASONS)}")
+    connection = context.connection
+    thread = await connection.get(f"issues/{number}")
+
+    async def perform() -> None:
+        if thread["state"] == "closed":
+            return
+        if thread.get("pull_request"):
+            await connection.change("PATCH", f"pulls/{number}", {"state": "closed"})
+        else:
+            closed = {"state": "closed", "state_reason": reason}
+            await connection.change("PATCH", f"issues/{number}", closed)
+
+    await context.send("close", f"#{number}", {"reason": reason}, perform, lambda: None)
+
+
+async def add_labels(context: Context, number: int, labels: Sequence[str]) -> None:
+    connection = context.connection
+    if not (names := await known_labels(connection, labels)):
+        return
+    await connection.get(f"issues/{number}")
+
+    async def perform() -> None:
+        await connection.change("POST", f"issues/{number}/labels", {"labels": names})
+
+    await context.send("add_labels", f"#{number}", {"labels": names}, perform, lambda: None)
+
+
+async def remove_label(context: Context, number: int, label: str) -> None:
+    connection = context.connection
+    (name,) = await known_labels(connection, [label])
+    thread = await connection.get(f"issues/{number}")
+
+    async def perform() -> None:
+        if name not in [label["name"] for label in thread.get("labels", ())]:
+            return
+        try:
+            await connection.change("DELETE", f"issues/{number}/labels/{quote(name, safe='')}")
+        except RequestFailed as error:
+            if error.status != 404:
+                raise
+
+    await context.send("remove_label", f"#{number}", {"labels": [name]}, perform, lambda: None)
+
+
+async def known_labels(connection: Connection, labels: Sequence[str]) -> list[str]:
+    """The labels as the repository spells them. GitHub itself would create an unknown one."""
+    wanted = {required(label, "label").casefold(): label for label in labels}
+
+    async def fetch() -> dict[str, str]:
+        return {label["name"].casefold(): label["name"] for label in await connection.all("labels")}
+
+    known = await connection.once("labels", fetch) if wanted else {}
+    if not wanted.keys() <= known.keys():
+        known |= await fetch()  # The workflow may just have created it.
+    for folded, label in wanted.items():
+        if folded not in known:
+            raise GitHubError(
+                f"{connection.repository.full_name} has no label {label!r}, and flue creates none"
+                f"{nearest(label, known.values())}"
+            )
+    return [known[folded] for folded in wanted]
+
+
+async def update(connection: Connection, path: str, current: Json, fields: Json) -> None:
+    if changed := {name: value for name, value in fields.items() if current.get(name) != value}:
+        await connection.change("PATCH", path, changed)
+
+
+def posted(item: Json, *, created: bool) -> Json:
+    return {"id": item["id"], "url": item["html_url"], "created": created}
+
+
+def opened(item: Json, *, created: bool) -> Json:
+    return {"number": item["number"], "url": item["html_url"], "created": created}
+
+
+async def _own_issues(context: Context) -> dict[tuple[str | None, str], Json]:
+    """By their marks. Not through the search, which lags and does not see hidden text."""
+    connection = context.connection
+    own: dict[tuple[str | None, str], Json] = {}
+    async for item in connection.pages("issues", state="all", creator=await connection.login()):
+        if not item.get("pull_request") and (mark := await reads.own_mark(context, item)):
+            own.setdefault(mark, item)
+    return own

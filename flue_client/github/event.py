@@ -1,0 +1,178 @@
+"""The event that started a run: `flue.event`."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from flue_client.errors import ConfigError
+from flue_client.github.models import Model
+from flue_client.github.text import readable, visible
+from flue_client.github.triggers import Kind
+
+MAX_PAYLOAD_BYTES = 25 * 1024 * 1024
+
+_KINDS: dict[str, Kind] = {
+    "issues": "issue",
+    "pull_request": "pull_request",
+    "pull_request_target": "pull_request",
+    "issue_comment": "comment",
+    "repository_dispatch": "dispatch",
+    "schedule": "schedule",
+}
+# The first whose fields are all present names a payload that came without a name.
+_SHAPES = {
+    "issue_comment": {"comment", "issue"},
+    "pull_request_review_comment": {"comment", "pull_request"},
+    "pull_request_review": {"review", "pull_request"},
+    "pull_request_review_thread": {"thread", "pull_request"},
+    "issues": {"issue"},
+    **{name: {name} for name in ("pull_request", "workflow_run", "check_run", "check_suite")},
+    "repository_dispatch": {"client_payload"},
+    "schedule": {"schedule"},
+    "workflow_dispatch": {"inputs"},
+    "push": {"ref", "commits"},
+}
+
+
+class Check(Model):
+    """The workflow run or check that an event is about."""
+
+    name: str
+    conclusion: str | None
+    run_id: int | None
+    """The id of the Actions run, if the event is about one."""
+    branch: str | None
+    sha: str
+    url: str | None
+    from_fork: bool
+
+
+class Event(Model):
+    name: str
+    """GitHub's name for it, such as `issue_comment`."""
+    kind: Kind | None = None
+    """The kind of trigger that it can match."""
+    action: str | None = None
+    sender: str | None = None
+    from_bot: bool = False
+    issue_number: int | None = None
+    """Also set for a pull request, which takes comments and labels like any issue."""
+    pr_number: int | None = None
+    title: str = ""
+    body: str = ""
+    labels: list[str] = Field(default=[])
+    label: str | None = None
+    """The label that was just added or removed."""
+    comment: str | None = None
+    command: str | None = None
+    """The trigger's command, if the comment starts with it."""
+    text: str = ""
+    """What follows the command."""
+    check: Check | None = None
+    cron: str | None = None
+    inputs: dict[str, Any] = Field(default={})
+    """The inputs of a manual run, or the `client_payload` of a dispatch."""
+    payload: dict[str, Any] = Field(default={}, exclude=True, repr=False)
+    """All that GitHub sent, uncleaned. It is left out when the event is put in a prompt."""
+
+
+def load_event(path: Path | None) -> Event | None:
+    """The event in a file, or else the one that Actions names, if any."""
+    from_runner = os.environ.get("GITHUB_EVENT_PATH")
+    if path is None:
+        if not from_runner:
+            return None
+        path = Path(from_runner)
+    # The runner's name for its own event says nothing about another file.
+    named = not from_runner or Path(from_runner) == path
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_PAYLOAD_BYTES + 1)
+        if len(data) > MAX_PAYLOAD_BYTES:
+            raise ConfigError(f"The event {path} is larger than the limit of 25 MiB.")
+        payload = json.loads(data)
+    except OSError as error:
+        raise ConfigError(f"The event {path} cannot be read: {error.strerror}.") from None
+    except (ValueError, RecursionError) as error:
+        raise ConfigError(f"The event {path} is not valid JSON: {error}.") from None
+    if not isinstance(payload, dict):
+        raise ConfigError(f"The event {path} must hold a JSON object, as GitHub sends it.")
+    name = os.environ.get("GITHUB_EVENT_NAME") if named else None
+    name = name or next((name for name, fields in _SHAPES.items() if fields <= set(payload)), None)
+    if not name:
+        raise ConfigError(f"{path} does not show what kind of event it is; set GITHUB_EVENT_NAME.")
+    return parse_event(name, payload)
+
+
+def parse_event(name: str, payload: dict[str, Any]) -> Event:
+    """The event for a webhook's name and payload."""
+    try:
+        sender = payload.get("sender") or {}
+        fields: dict[str, Any] = {
+            "kind": _KINDS.get(name),
+            "action": payload.get("action"),
+            "sender": sender.get("login"),
+            "from_bot": is_bot(sender),
+            "cron": payload.get("schedule"),
+            "inputs": payload.get("inputs") or payload.get("client_payload") or {},
+        }
+        if name in ("workflow_run", "check_run", "check_suite"):
+            fields |= _about_check(name, payload)
+        elif name.startswith(("issue_comment", "issues", "pull_request")):
+            fields |= _about_thread(name, payload)
+        return Event(name=name, payload=payload, **fields)
+    except KeyError as error:
+        raise ConfigError(f"The {name} event lacks the field {error}.") from None
+    except (AttributeError, TypeError, ValueError):
+        raise ConfigError(f"The {name} event does not have the shape that GitHub sends.") from None
+
+
+def is_bot(user: dict[str, Any] | None) -> bool:
+    user = user or {}
+    return user.get("type") == "Bot" or user.get("login", "").endswith("[bot]")
+
+
+def _about_thread(name: str, payload: dict[str, Any]) -> dict[str, Any]:
+    is_pull = name.startswith("pull_request")
+    thread = payload["pull_request" if is_pull else "issue"]
+    remark = payload["comment"] if name.endswith("comment") else payload.get("review")
+    return {
+        "issue_number": thread["number"],
+        "pr_number": thread["number"] if is_pull or thread.get("pull_request") else None,
+        "title": visible(thread.get("title") or ""),
+        "body": readable(thread.get("body")),
+        "labels": [label["name"] for label in thread.get("labels") or ()],
+        "label": (payload.get("label") or {}).get("name"),
+        "comment": readable(remark.get("body")) if remark else None,
+    }
+
+
+def _about_check(name: str, payload: dict[str, Any]) -> dict[str, Any]:
+    run = payload[name]
+    app = run.get("app") or {}
+    home = payload.get("repository") or {}
+    source = run.get("head_repository", home) or {}
+    check = Check(
+        name=run.get("name") or app.get("name") or "",
+        conclusion=run.get("conclusion"),
+        run_id=run["id"] if name == "workflow_run" else None,
+        branch=run.get("check_suite", run).get("head_branch"),
+        sha=run["head_sha"],
+        url=run.get("html_url"),
+        from_fork=source.get("full_name") != home.get("full_name"),
+    )
+    # The list also has pull requests that other repositories made from this branch.
+    numbers = [
+        pull["number"]
+        for pull in run.get("pull_requests") or ()
+        if pull.get("base", {}).get("repo", {}).get("id") in (None, home.get("id"))
+    ]
+    number = numbers[0] if numbers else None
+    # One failure in Actions is reported under all three names, and should start one run.
+    counts = name == "workflow_run" or (name == "check_run" and app.get("slug") != "github-actions")
+    failed = counts and check.conclusion in ("failure", "timed_out")
+    kind = "check_failure" if failed else None
+    return {"kind": kind, "check": check, "issue_number": number, "pr_number": number}

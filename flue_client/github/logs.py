@@ -1,0 +1,96 @@
+"""The logs of the Actions jobs that failed."""
+
+import asyncio
+import re
+from collections import deque
+from urllib.parse import quote
+
+from flue_client.errors import ConfigError, GitHubError
+from flue_client.github.connection import TIMEOUT, Connection, Json
+from flue_client.github.context import Context
+from flue_client.github.failures import RequestFailed
+from flue_client.github.models import FailedJob
+from flue_client.github.text import visible
+
+LOG_CHARACTERS = 20_000
+MAX_LOGS = 5
+_KEPT_CHUNKS, _CHUNK_BYTES = 64, 64 * 1024
+_FAILED = ("failure", "timed_out")
+_NOISE = re.compile(r"^\ufeff?\d{4}-\d\d-\d\dT[\d:.]+Z ?|\x1b\[[\d;]*[A-Za-z]|\r$", re.MULTILINE)
+
+
+async def failed_logs(
+    context: Context, run_id: int | None, pr: int | None, ref: str | None
+) -> list[FailedJob]:
+    connection = context.connection
+    jobs = [
+        job
+        for run in await _runs(context, run_id, pr, ref)
+        async for job in connection.pages(f"actions/runs/{run}/jobs", inside="jobs")
+        if job["conclusion"] in _FAILED
+    ]
+    logs = await asyncio.gather(*(_log(connection, job) for job in jobs[:MAX_LOGS]))
+    logs += [f"[Only the first {MAX_LOGS} logs were fetched.]"] * (len(jobs) - len(logs))
+    return [
+        FailedJob(
+            workflow=job.get("workflow_name") or "",
+            name=job["name"],
+            url=job["html_url"],
+            failed_steps=[s["name"] for s in job.get("steps", ()) if s["conclusion"] in _FAILED],
+            log=log,
+        )
+        for job, log in zip(jobs, logs, strict=True)
+    ]
+
+
+async def _runs(context: Context, run_id: int | None, pr: int | None, ref: str | None) -> list[int]:
+    connection = context.connection
+    check = context.event.check if context.event else None
+    if run_id:
+        return [run_id]
+    if pr:
+        sha = (await connection.get(f"pulls/{pr}"))["head"]["sha"]
+    elif ref:
+        sha = (await connection.get(f"commits/{quote(ref, safe='')}"))["sha"]
+    elif check and check.run_id:
+        return [check.run_id]
+    elif check:
+        sha = check.sha
+    else:
+        raise ConfigError("No failed check started this run; give failed_logs a run_id, pr or ref.")
+    runs = await connection.all("actions/runs", inside="workflow_runs", head_sha=sha)
+    newest = {run["name"]: run for run in sorted(runs, key=lambda run: run["id"])}
+    # A run that is still going can have failed jobs already.
+    return [run["id"] for run in newest.values() if run["conclusion"] in (*_FAILED, None)]
+
+
+async def _log(connection: Connection, job: Json) -> str:
+    try:
+        url = await connection.redirect(f"actions/jobs/{job['id']}/logs")
+    except RequestFailed as error:
+        if error.status not in (404, 410):
+            raise
+        return "[GitHub no longer has this log.]"
+    log = visible(_NOISE.sub("", await asyncio.to_thread(_download_end, url)))
+    # What follows the last error is the runner cleaning up.
+    end = log.find("\n", log.rfind("##[error]"))
+    log = log[:end] if end > 0 else log
+    if len(log) <= LOG_CHARACTERS:
+        return log
+    last = log[-LOG_CHARACTERS:]
+    return "[The start of the log was cut.]\n" + (last.partition("\n")[2] or last)
+
+
+def _download_end(url: str) -> str:
+    """The address is signed, and on another host, which must not get the token."""
+    import requests
+
+    try:
+        with requests.get(url, stream=True, timeout=TIMEOUT) as response:
+            response.raise_for_status()
+            chunks = deque(response.iter_content(_CHUNK_BYTES), maxlen=_KEPT_CHUNKS)
+    except OSError as error:
+        raise GitHubError(
+            f"A job's log could not be downloaded ({type(error).__name__}); try again."
+        ) from None
+    return b"".join(chunks).decode(errors="replace")

@@ -1,0 +1,145 @@
+"""What `flue.github` returns: small models that suit a prompt."""
+
+from datetime import datetime
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class Authored(Model):
+    author: str
+    """`ghost` for a deleted account."""
+    role: str
+    """`owner`, `member`, `collaborator`, `contributor`, `none` and so on, or `bot`."""
+    body: str
+    url: str
+    mine: bool = False
+    """Whether this workflow wrote it."""
+    key: str | None = None
+    """The key that this workflow wrote it under."""
+
+
+class Comment(Authored):
+    id: int
+    created_at: datetime
+
+
+class InlineComment(Comment):
+    path: str
+    line: int | None
+    """`None` once the line has left the diff."""
+
+
+class Review(Authored):
+    state: str
+    commit: str | None
+
+
+class Thread(Authored):
+    number: int
+    title: str
+    state: str
+    labels: list[str]
+    assignees: list[str]
+    created_at: datetime
+    updated_at: datetime
+
+
+class IssueSummary(Thread):
+    comment_count: int
+
+
+class Issue(IssueSummary):
+    is_pull: bool
+    comments: list[Comment]
+    note: str | None = None
+    """What was left out."""
+
+
+class PullSummary(Thread):
+    draft: bool
+    merged: bool
+    base: str
+    head: str
+    head_sha: str
+    from_fork: bool
+
+
+class ChangedFile(Model):
+    path: str
+    status: str
+    additions: int
+    deletions: int
+
+
+class Pull(PullSummary):
+    files: list[ChangedFile]
+    diff: str
+    comments: list[Comment]
+    reviews: list[Review]
+    review_comments: list[InlineComment]
+    note: str | None = None
+    """What was left out."""
+
+
+class Label(Model):
+    name: str
+    description: str
+
+
+class FailedJob(Model):
+    workflow: str
+    name: str
+    url: str
+    failed_steps: list[str]
+    log: str
+    """The part that leads up to the last error."""
+
+
+class ReviewComment(Model):
+    """A remark on a line of a pull request. It also serves as part of a `result=` type."""
+
+    model_config = ConfigDict(from_attributes=True)
+
+    path: str
+    line: int = Field(description="The line's number in the new version of the file.")
+    body: str
+
+
+class Posted(Model):
+    """A comment or review that was written."""
+
+    id: int
+    url: str
+    created: bool
+    """False if it was there already, and was brought up to date."""
+
+
+class Opened(Model):
+    """An issue or pull request that was written."""
+
+    number: int | None
+    """`None` where Actions may not open pull requests: `url` then leads to the comparison."""
+    url: str
+    created: bool
+
+
+class Pushed(Model):
+    branch: str
+    sha: str
+    files: list[str]
+    snapshot: str
+    """The checkout's files at that moment. The next push to the branch starts from here."""
+
+
+class Checkout(Model):
+    sha: str
+    branch: str | None
+    """The branch of this repository that it is the tip of: `None` for a fork, tag or commit."""
+    base: str | None
+    """A pull request's base branch, which the sandbox has as `origin/<base>`."""
+    snapshot: str
+    """The checkout's files afterwards. What the run changes is counted from here."""

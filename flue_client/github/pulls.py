@@ -1,0 +1,85 @@
+"""Opening a pull request for a run's changes, or finding the one that is open."""
+
+from collections.abc import Sequence
+from urllib.parse import quote
+
+from flue_client.errors import ConfigError
+from flue_client.events import Refused
+from flue_client.github import discussion
+from flue_client.github.branches import Branches
+from flue_client.github.connection import Json
+from flue_client.github.context import Context
+from flue_client.github.failures import RequestFailed
+from flue_client.github.models import Opened, Pushed
+from flue_client.github.posting import Mark, people_of_the_run, required, safe_title
+from flue_client.github.reads import qualified_branch
+from flue_client.github.remote import ref_name
+
+
+async def open_pull(
+    branches: Branches,
+    branch: str,
+    title: str,
+    body: str,
+    *,
+    base: str | None,
+    draft: bool,
+    labels: Sequence[str],
+) -> tuple[Pushed | None, Opened | None]:
+    context = branches.context
+    connection, mark = context.connection, Mark(context, ref_name(branch))
+    title = safe_title(context, title)
+    text = mark.fit(required(body, "body", blank=True), await people_of_the_run(context, body))
+    names = await discussion.known_labels(connection, labels)
+
+    async def find() -> Json | None:
+        found = await connection.get("pulls", head=qualified_branch(connection, branch))
+        return next((pull for pull in found if base in (None, pull["base"]["ref"])), None)
+
+    earlier = await find()
+    base = earlier["base"]["ref"] if earlier else base or await branches.base_for(branch)
+    if base == branch:
+        raise ConfigError(f"A pull request cannot go from {branch} to itself; name a new branch.")
+    pushed = await branches.push(branch, title, base)
+    if not pushed and branch not in branches.pushed:
+        return None, None
+    fields = {"title": title, "body": mark.sign(text)}
+
+    async def perform() -> Json:
+        new = {**fields, "head": branch, "base": base, "draft": draft}
+        pull = earlier or await connection.create("pulls", new, find)
+        if earlier and await mark.is_on(earlier):
+            await discussion.update(connection, f"pulls/{pull['number']}", pull, fields)
+        if names:
+            await connection.change("POST", f"issues/{pull['number']}/labels", {"labels": names})
+        return discussion.opened(pull, created=not earlier)
+
+    def pretend() -> Json:
+        here = {"repo": {"full_name": connection.repository.full_name}}
+        sha = (pushed or branches.pushed[branch]).sha
+        ends = {"head": {**here, "ref": branch, "sha": sha}, "base": {**here, "ref": base}}
+        pull = earlier or connection.imagine("pull", {**fields, **ends, "draft": draft})
+        return discussion.opened(pull, created=not earlier)
+
+    details = {"title": title, "body": text, "base": base, "draft": draft, "labels": names}
+    try:
+        return pushed, Opened(**await context.send("open_pull", branch, details, perform, pretend))
+    except RequestFailed as error:
+        if "not permitted to create" not in error.reason:
+            raise
+    return pushed, await _offer_comparison(context, branch, base)
+
+
+async def _offer_comparison(context: Context, branch: str, base: str) -> Opened:
+    repository = context.connection.repository
+    home = f"{repository.server_url}/{repository.full_name}"
+    url = f"{home}/compare/{quote(base)}...{quote(branch)}?expand=1"
+    remedy = f"Open it at {url}, or let Actions create pull requests at {home}/settings/actions."
+    context.events.emit(Refused(f"open a pull request from {branch}", remedy))
+    if context.thread:
+        text = (
+            f"The changes are on the branch `{branch}`. Actions may not open pull requests in "
+            f"this repository, so [open it here]({url})."
+        )
+        await discussion.comment(context, context.thread, text, f"pull:{branch}"[:200])
+    return Opened(number=None, url=url, created=False)

@@ -1,0 +1,36 @@
+"""What `flue check` asks GitHub: the faults that would show only after the model is paid."""
+
+import shlex
+from collections.abc import Iterable
+
+from flue_client.github.connection import Connection
+from flue_client.github.failures import RequestFailed
+
+
+async def find_problems(
+    connection: Connection, *, labels: Iterable[str] = (), opens_pulls: bool = False
+) -> list[str]:
+    """One sentence for each. Without a token or a repository it raises `ConfigError`."""
+    name = connection.repository.full_name
+    present = {label["name"].casefold() for label in await connection.all("labels")}
+    problems = [
+        f"{name} has no label {label!r}; create it with: gh label create {shlex.quote(label)}"
+        for label in dict.fromkeys(labels)
+        if label.casefold() not in present
+    ]
+    if opens_pulls and await _pulls_are_forbidden(connection):
+        problems.append(
+            'Actions may not open pull requests; turn on "Allow GitHub Actions to create and '
+            f'approve pull requests" at {connection.repository.server_url}/{name}/settings/actions'
+        )
+    return problems
+
+
+async def _pulls_are_forbidden(connection: Connection) -> bool:
+    try:
+        setting = await connection.get("actions/permissions/workflow")
+    except RequestFailed as error:
+        if error.status not in (403, 404):
+            raise
+        return False  # Only an administrator's token may read the setting.
+    return not setting["can_approve_pull_request_reviews"]

@@ -1,11 +1,12 @@
 """The one interface through which every command runs and every file is opened."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from flue_client.errors import ShellError
 from flue_client.sandbox.channel import Channel
+from flue_client.sandbox.repository import Refs, Repository
 
 MAX_OUTPUT_BYTES = 64 * 1024 * 1024
 
@@ -40,6 +41,29 @@ class Sandbox:
     env: dict[str, str]
     """The whole environment of every command."""
     shell: str = "bash"
+    isolated: bool = False
+    repositories: list[Repository] = field(default_factory=list)
+    stand_ins: dict[str, Path] = field(default_factory=dict)
+    """Paths of the checkout, such as `.flue`, at which commands see another folder of the host."""
+
+    @property
+    def repository(self) -> Repository | None:
+        """The checkout's own, unless it is a plain folder."""
+        return next((each for each in self.repositories if each.path == "."), None)
+
+    @property
+    def git_dir(self) -> Path | None:
+        """Where the host finds the git directory that commands use. Never run git in it."""
+        return self.repository.used if self.repository else None
+
+    async def export_commits(self, bundle: Path) -> Refs:
+        """Bundle the commits made since the sandbox opened, and give the refs in the bundle.
+
+        With no new commit, no file is written. Protected paths are not checked.
+        """
+        from flue_client.sandbox.commits import write_bundle
+
+        return await write_bundle(self.repository, bundle) if self.repository else {}
 
     async def run(
         self,

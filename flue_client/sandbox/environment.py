@@ -2,6 +2,9 @@
 
 import os
 from collections.abc import Mapping
+from pathlib import Path
+
+CACHES = Path("/var/cache/flue")
 
 _INHERITED = (
     *("PATH", "HOME", "USER", "LOGNAME", "LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "TZ", "CI"),
@@ -23,8 +26,38 @@ _UNATTENDED = {
     "PIP_PROGRESS_BAR": "off",
     "DEBIAN_FRONTEND": "noninteractive",
 }
+_GIT_SETTINGS = (
+    *("GIT_CONFIG_GLOBAL", "GIT_CONFIG_NOSYSTEM", "XDG_CONFIG_HOME"),
+    *("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL"),
+)
+_ISOLATED = {
+    "GIT_CONFIG_SYSTEM": "/etc/gitconfig",
+    "XDG_CACHE_HOME": str(CACHES),
+    "npm_config_cache": f"{CACHES}/npm",
+    "CARGO_HOME": f"{CACHES}/cargo",
+    "GOMODCACHE": f"{CACHES}/go-modules",
+    "GRADLE_USER_HOME": f"{CACHES}/gradle",
+    "UV_LINK_MODE": "copy",  # No hard link leads from one mount to another.
+}
+_BROWSERS = {"PLAYWRIGHT_BROWSERS_PATH": "ms-playwright", "CYPRESS_CACHE_FOLDER": "Cypress"}
 
 
-def command_environment(configured: Mapping[str, str]) -> dict[str, str]:
-    inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
-    return {**inherited, **_UNATTENDED, **configured}
+def host_environment(configured: Mapping[str, str]) -> dict[str, str]:
+    return {**_inherited(*_INHERITED, *_GIT_SETTINGS), **_UNATTENDED, **configured}
+
+
+def isolated_environment(
+    configured: Mapping[str, str], image: Mapping[str, str] | None
+) -> dict[str, str]:
+    """With an `image`, its variables take the place of those that name the host's tools."""
+    if image:
+        base = {name: value for name, value in image.items() if value} | _inherited("TZ", "CI")
+    else:
+        downloads = {name: Path.home() / ".cache" / folder for name, folder in _BROWSERS.items()}
+        base = {name: str(path) for name, path in downloads.items() if path.exists()}
+        base |= _inherited(*_INHERITED) | {"HOME": str(Path.home())}
+    return {**base, **_ISOLATED, **_UNATTENDED, **configured}
+
+
+def _inherited(*names: str) -> dict[str, str]:
+    return {name: os.environ[name] for name in names if name in os.environ}

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 CHUNK = 1 << 16
 # After the shell exits: time for `> >(tee log)` to finish, without waiting for `server &`.
 GRACE_SECONDS = 0.1
+PR_SET_DUMPABLE = 4
 PR_SET_CHILD_SUBREAPER = 36
 
 
@@ -77,11 +78,14 @@ class Processes:
         self._waiting: dict[int, tuple[subprocess.Popen[bytes], int]] = {}
         self._starts = 0
         self.groups: set[int] = set()
-        if sys.platform == "linux" and os.getpid() != 1:
+        if sys.platform == "linux":
             import ctypes
 
+            prctl = ctypes.CDLL(None).prctl
             # Daemons that leave their process group then become our children, not init's.
-            ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+            prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+            # Commands can then neither trace us nor open our pipes through /proc.
+            prctl(PR_SET_DUMPABLE, 0, 0, 0, 0)
         in_background(self._reap)
 
     def start(self, argv: list[str], **options: Any) -> tuple[subprocess.Popen[bytes], int]:
@@ -144,6 +148,7 @@ class Helper:
         self._sending = threading.Lock()
 
     def serve(self) -> None:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # Which process 1 ignores.
         try:
             self._send({"id": 0}, ())
             while line := sys.stdin.buffer.readline():
@@ -240,6 +245,11 @@ class Helper:
         if process.returncode is None:
             process.returncode = 128 + signal.SIGKILL
         return stopped, output
+
+    def describe(self, request: dict[str, Any], data: bytes) -> Answer:
+        import shutil
+
+        return {"env": dict(os.environ), "shell": shutil.which("bash") or "sh"}, ()
 
     def abandon(self, request: dict[str, Any], data: bytes) -> Answer:
         self._abandoned.add(request["target"])

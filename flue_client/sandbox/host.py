@@ -9,16 +9,20 @@ from pathlib import Path
 
 from flue_client.sandbox.base import Sandbox
 from flue_client.sandbox.channel import HELPER, start_helper
-from flue_client.sandbox.environment import command_environment
+from flue_client.sandbox.environment import host_environment
+from flue_client.sandbox.repository import Repository
 from flue_client.settings import Settings
 
 
 @asynccontextmanager
 async def open_host(root: Path, settings: Settings) -> AsyncIterator[Sandbox]:
-    env = command_environment(settings.env)
+    env = host_environment(settings.env)
     with tempfile.TemporaryDirectory(prefix="flue-", ignore_cleanup_errors=True) as folder:
         scratch, shared = Path(folder, "scratch"), Path(folder, "shared")
         scratch.mkdir()
         shared.mkdir()
         async with start_helper([sys.executable, "-I", "-S", str(HELPER)], env={}) as channel:
-            yield Sandbox(channel, root, root, scratch, shared, env, shutil.which("bash") or "sh")
+            shell = shutil.which("bash") or "sh"
+            sandbox = Sandbox(channel, root, root, scratch, shared, env, shell)
+            sandbox.repositories = [found] if (found := Repository.at(root)) else []
+            yield sandbox

@@ -1,0 +1,124 @@
+"""Putting a checkout right once the last command in its sandbox has ended."""
+
+import contextlib
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from flue_client.errors import FlueError
+from flue_client.sandbox.commits import Return
+from flue_client.sandbox.held import OPT_IN, Held
+from flue_client.sandbox.ledger import Ledger, fingerprint, is_content
+from flue_client.sandbox.survey import Survey, is_env_file
+from flue_client.sandbox.trees import copy_tree, remove
+from flue_client.settings import home
+
+
+async def settle(ledger: Ledger, survey: Survey, held: Held) -> None:
+    """Safe to repeat, should it be cut short."""
+    if ledger.container:
+        from flue_client.sandbox.docker import remove_container
+
+        await remove_container(ledger.container)
+    if ledger.files.is_dir():
+        _restore_links(ledger, held)
+        _remove_placeholders(ledger, held)
+        _remove_repositories(ledger, survey, held)
+    await _return_commits(ledger, held)
+    for path, first in ledger.throwaways.items():
+        try:
+            if fingerprint(ledger.throwaway(path)) != first:
+                _keep_as_patch(ledger, path, held)
+        except (FlueError, OSError):
+            held.note(f"The sandbox's {path} is kept in {held.take(ledger.throwaway(path))}.")
+    (ledger.folder / "ledger.json").unlink()
+    remove(ledger.shared)
+    remove(ledger.folder)
+
+
+def _restore_links(ledger: Ledger, held: Held) -> None:
+    for path, target in ledger.links.items():
+        link = ledger.files / path
+        if not link.is_symlink() or os.readlink(link) != target:
+            if os.path.lexists(link):
+                _take(link, f"a replacement for the symlink {path}", held)
+            link.symlink_to(target)
+
+
+def _remove_placeholders(ledger: Ledger, held: Held) -> None:
+    """One that is not empty was filled from the host, since commands saw a stand-in."""
+    for path in reversed(ledger.placeholders):
+        placeholder = ledger.files / path
+        with contextlib.suppress(OSError):
+            if path.endswith("/"):
+                placeholder.rmdir()
+            elif placeholder.lstat().st_size == 0:
+                placeholder.unlink()
+    for path in ledger.absent:
+        planted = ledger.files / path
+        if os.path.lexists(planted) and planted.parent.resolve() == planted.parent:
+            _take(planted, f"{path}, which flue's own Python would run", held)
+
+
+def _remove_repositories(ledger: Ledger, survey: Survey, held: Held) -> None:
+    """Git runs what a repository's settings name, so none that commands made may stay."""
+    for path in survey.again(ledger.files, skip=home()).git_entries:
+        entry = ledger.files / path
+        inode = entry.lstat().st_ino
+        is_users = inode == ledger.git_entries.get(path) or (
+            entry.is_dir() and not entry.is_symlink() and inode in ledger.git_entries.values()
+        )
+        if not is_users:
+            _take(entry, f"{path}, a repository made in the checkout", held)
+
+
+def _take(path: Path, what: str, held: Held) -> None:
+    held.refuse(f"{what}; it is kept as {held.take(path)}", "move it back if you trust it")
+
+
+async def _return_commits(ledger: Ledger, held: Held) -> None:
+    for repository in ledger.repositories:
+        if not repository.used.exists():
+            continue
+        paths = [] if ledger.allow_protected_changes else ledger.protected
+        protected = [name for path in paths if (name := repository.name_of(path))]
+        try:
+            await Return(repository, protected, held).run(repository.used.with_suffix(".index"))
+        except (FlueError, OSError) as error:
+            held.note(
+                f"Not all commits could be brought back ({error}). The sandbox's git directory, "
+                f"whose settings are not to be trusted, is kept as {held.take(repository.used)}."
+            )
+        else:
+            modules = repository.used / "modules"
+            if not modules.is_symlink() and any(modules.glob("*/HEAD")):
+                held.note(f"Submodules cloned in the sandbox are kept in {held.take(modules)}.")
+            remove(repository.used)
+
+
+def _keep_as_patch(ledger: Ledger, path: str, held: Held) -> None:
+    def is_shown(found: str) -> bool:
+        return is_content(found) and not is_env_file(os.path.basename(found))
+
+    sides = ledger.folder / "sides"
+    remove(sides)
+    for side, source in (("a", ledger.files / path), ("b", ledger.throwaway(path))):
+        (sides / side / path).parent.mkdir(parents=True)
+        if source.is_dir():
+            copy_tree(source, sides / side / path, is_shown)
+        elif source.is_file() and (side == "b" or path not in ledger.secrets):
+            shutil.copy(source, sides / side / path)
+    patch = subprocess.run(
+        ["git", "diff", "--no-index", "--no-prefix", "--binary", "a", "b"],
+        cwd=sides,
+        env={"PATH": os.environ.get("PATH", os.defpath), "GIT_DIR": os.devnull},
+        capture_output=True,
+        check=False,
+    ).stdout
+    if patch:
+        kept = held.patch(patch)
+        remedy = f"read it, then `git apply {kept}`"
+        if not ledger.allow_protected_changes and path != ".env":
+            remedy += f"; commits need {OPT_IN}"
+        held.refuse(f"changes to {path}; they are kept in {kept}", remedy)

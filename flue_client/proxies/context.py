@@ -1,0 +1,20 @@
+"""What the proxies of one sandbox know about their run."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from flue_client.events import Events
+from flue_client.gate import Gate
+
+
+@dataclass(frozen=True)
+class Context:
+    gate: Gate
+    events: Events
+    key: str
+    """What commands get in place of each credential. It is worthless once the sandbox closes."""
+    checkout: Path
+    own_number: int | None
+    shell_is_running: Callable[[], bool]
+    allow_protected_changes: bool

@@ -1,0 +1,123 @@
+"""The HTTP proxy behind `network:`. It holds no credential and reads no encrypted traffic."""
+
+import asyncio
+import socket
+from asyncio import StreamReader, StreamWriter
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, closing, suppress
+from dataclasses import dataclass
+from ipaddress import ip_address
+from urllib.parse import urlsplit
+
+from flue_client.events import Events
+from flue_client.proxies.network import Network, line_for
+from flue_client.proxies.refusals import Failure, Refusal
+
+CONNECT_SECONDS = 15
+_REPLACED_HEADERS = ("host:", "connection:", "keep-alive:", "proxy-")
+
+
+@dataclass(frozen=True)
+class _Destination:
+    host: str
+    port: int
+    head: bytes | None
+    """The start of a plain HTTP request, as its server expects it; `None` for a tunnel."""
+
+
+@asynccontextmanager
+async def serve_egress(
+    listener: socket.socket, network: Network, events: Events
+) -> AsyncIterator[None]:
+    connections: set[asyncio.Task[None]] = set()
+
+    def accept(reader: StreamReader, writer: StreamWriter) -> None:
+        connections.add(task := asyncio.create_task(_relay(reader, writer, network, events)))
+        task.add_done_callback(connections.discard)
+
+    with closing(await asyncio.start_unix_server(accept, sock=listener)):
+        try:
+            yield
+        finally:
+            for task in connections:
+                task.cancel()
+            await asyncio.gather(*connections, return_exceptions=True)
+
+
+async def _relay(
+    reader: StreamReader, writer: StreamWriter, network: Network, events: Events
+) -> None:
+    with closing(writer), suppress(OSError, EOFError):
+        try:
+            destination = await _read_destination(reader)
+            far_reader, far_writer = await _connect(destination.host, destination.port, network)
+        except Failure as failure:
+            failure.report(events)
+            writer.write(_error_reply(failure))
+            return
+        with closing(far_writer):
+            if destination.head is None:
+                writer.write(b"HTTP/1.1 200 Connected\r\n\r\n")
+            else:
+                far_writer.write(destination.head)
+            await asyncio.gather(_pump(reader, far_writer), _pump(far_reader, writer))
+
+
+async def _read_destination(reader: StreamReader) -> _Destination:
+    try:
+        first, *headers = (await reader.readuntil(b"\r\n\r\n"))[:-4].decode("latin-1").split("\r\n")
+        method, target, version = first.split(" ")
+        url = urlsplit(f"//{target}" if method == "CONNECT" else target)
+        host, port = (url.hostname or "").removesuffix("."), url.port or 80
+        host.encode("idna")
+    except (ValueError, asyncio.LimitOverrunError):
+        raise Failure(400, "This is not an HTTP proxy request of at most 64 KiB.") from None
+    if not (host and host.isascii() and host.isprintable()) or url.scheme not in ("", "http"):
+        raise Failure(400, "This proxy takes CONNECT and http:// URLs.")
+    if method == "CONNECT":
+        return _Destination(host, port, None)
+    path = url._replace(scheme="", netloc="", path=url.path or "/").geturl()
+    lines = [f"{method} {path} {version}", f"Host: {url.netloc.rpartition('@')[2]}"]
+    lines += [line for line in headers if not line.lower().startswith(_REPLACED_HEADERS)]
+    head = "\r\n".join([*lines, "Connection: close", "", ""])
+    return _Destination(host, port, head.encode("latin-1"))
+
+
+async def _connect(host: str, port: int, network: Network) -> tuple[StreamReader, StreamWriter]:
+    """Connects to the very address that was checked, so that a second lookup cannot differ."""
+    request = f"a connection to {host}:{port}"
+    if not network.allows_host(host, port):
+        raise Refusal(request, "the host is not in `network`", _remedy(host, port))
+    try:
+        found = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
+    except OSError as error:
+        raise Failure(502, f"{host} could not be looked up: {error.strerror}.") from None
+    addresses = [str(entry[4][0]) for entry in found]
+    allowed = [each for each in addresses if network.allows_address(ip_address(each), port)]
+    if not allowed:
+        raise Refusal(request, f"{addresses[0]} is not public", _remedy(addresses[0], port))
+    for address in allowed:
+        with suppress(OSError):
+            return await asyncio.wait_for(asyncio.open_connection(address, port), CONNECT_SECONDS)
+    raise Failure(502, f"{host}:{port} did not accept a connection.")
+
+
+def _remedy(host: str, port: int) -> str:
+    return f'add `network: ["{line_for(host, port)}"]` to .flue/config.yaml'
+
+
+def _error_reply(failure: Failure) -> bytes:
+    # Of a failed CONNECT, programs show the status line at most, so it says everything too.
+    text = f"{failure}\n".encode()
+    head = f"HTTP/1.1 {failure.status} {failure}\r\nContent-Type: text/plain\r\n"
+    return f"{head}Content-Length: {len(text)}\r\nConnection: close\r\n\r\n".encode() + text
+
+
+async def _pump(reader: StreamReader, writer: StreamWriter) -> None:
+    try:
+        while data := await reader.read(256 * 1024):
+            writer.write(data)
+            await writer.drain()
+        writer.write_eof()
+    except OSError:
+        writer.close()

@@ -1,0 +1,1 @@
+"""The server behind `github()`: REST, GraphQL and git."""

@@ -1,0 +1,155 @@
+"""Sorts GitHub requests into REST, GraphQL and git, and serves the reads and REST writes."""
+
+from dataclasses import replace
+
+from aiohttp import web
+
+from flue_client.proxies.context import Context
+from flue_client.proxies.declarations import GitHubProxy
+from flue_client.proxies.exchange import MAX_JSON_BYTES, Answer, Exchange, answer
+from flue_client.proxies.hub import pretence, push, scope
+from flue_client.proxies.hub.api import Api
+from flue_client.proxies.hub.posts import described, made_safe
+from flue_client.proxies.hub.site import Site
+from flue_client.proxies.paths import Segments, spell
+from flue_client.proxies.policy import READ_METHODS, UNREADABLE, Policy, Request, Rule
+from flue_client.proxies.refusals import Failure, Refusal
+from flue_client.proxies.service import Permit, Service
+from flue_client.proxies.upstream import Call
+
+DEFAULT_COMMENTS = 3
+
+
+class GitHubService(Service):
+    def __init__(self, proxy: GitHubProxy, site: Site, context: Context) -> None:
+        super().__init__(proxy.name, context)
+        self.site = site
+        self.api = Api(site, self.upstream, proxy.token, self.hide)
+        self._declared = proxy.policy
+
+    @property
+    def policy(self) -> Policy:
+        if self._declared:
+            return self._declared
+        number = self.context.own_number
+        if not (number and self.context.shell_is_running()):
+            return Policy()
+        comments = spell((*self.site.root, "issues", str(number), "comments"))
+        return Policy(allow=[Rule("POST", comments, limit=DEFAULT_COMMENTS)])
+
+    def explain(self, failure: Failure, request: web.BaseRequest) -> Answer:
+        if request.headers.get("User-Agent", "").startswith("git/"):
+            return answer(failure.status, f"{failure}\n".encode(), "text/plain")
+        return super().explain(failure, request)
+
+    async def serve(self, exchange: Exchange) -> None:
+        site, host, path = self.site, exchange.host, exchange.path
+        if host == f"api.{site.alias}":
+            await self._serve_api(exchange, path)
+        elif host not in (site.alias, site.hostname, f"gist.{site.alias}"):
+            raise Refusal(
+                f"{exchange.method} {host}{spell(path)}",
+                f"the github proxy serves {site.alias} only",
+                f'add `network: ["{host}"]` to .flue/config.yaml and fetch it with curl',
+            )
+        elif path[:2] in (("api", "v3"), ("api", "graphql")):
+            await self._serve_api(exchange, path[2:] if path[1] == "v3" else path[1:])
+        else:
+            await self._serve_git(exchange)
+
+    def permit_write(self, request: Request) -> Permit:
+        permit = self.permit(request)
+        if not (permit.rule or scope.is_own_write(self.site, request)):
+            reason = "allow-all covers only this repository's issues and pull requests"
+            raise self.needs_rule(request, reason)
+        return permit
+
+    async def _serve_api(self, exchange: Exchange, path: Segments) -> None:
+        await exchange.receive(MAX_JSON_BYTES)
+        if path == ("graphql",):
+            from flue_client.proxies.hub import graphql
+
+            await graphql.serve(self, exchange)
+        elif exchange.method in READ_METHODS:
+            request = Request(exchange.method, path, ignore_case=True)
+            headers = await self._read_headers(exchange, request, git=False)
+            url = self.api.url(path) + exchange.suffix
+            await self.api.stream(Call(exchange.method, url, headers), exchange)
+        else:
+            await self._write(exchange, path)
+
+    async def _read_headers(
+        self, exchange: Exchange, request: Request, *, git: bool
+    ) -> dict[str, str]:
+        """With the token for this repository, or where a rule says so; otherwise without."""
+        permit = self.permit(request)
+        if permit.rule or scope.is_own_read(self.site, request) or self._is_own_search(exchange):
+            credentials = await self.api.credentials(git=git, needed=False)
+        elif scope.is_public_read(self.site, request):
+            credentials = {}
+        else:
+            reason = "the token is for this repository's code, issues, pull requests and checks"
+            raise self.needs_rule(request, reason)
+        self.count_read(permit)
+        return exchange.headers | credentials
+
+    def _is_own_search(self, exchange: Exchange) -> bool:
+        path = exchange.path[2:] if exchange.path[:2] == ("api", "v3") else exchange.path
+        queries = exchange.query.getall("q", [])
+        return (
+            path in (("search", "issues"), ("search", "code"), ("search", "commits"))
+            and ";" not in exchange.suffix
+            and len(queries) == 1
+            and scope.is_own_search(self.site, queries[0])
+        )
+
+    async def _write(self, exchange: Exchange, path: Segments) -> None:
+        asked = Request(exchange.method, path, exchange.json(), ignore_case=True)
+        self.permit_write(asked)
+        # GitHub takes parameters from the query too, where no check would see them.
+        if asked.body is UNREADABLE or exchange.query:
+            raise Refusal(asked, "its parameters are not plain JSON", "send them as a JSON body")
+        body = await made_safe(asked.body, path, self.api, self.context.events.secrets)
+        permit = self.permit_write(request := replace(asked, body=body))
+
+        async def perform() -> Answer:
+            url = self.api.url(path)
+            return await self.api.send(
+                await self.api.json_call(request.method, url, body, exchange.headers)
+            )
+
+        writes = [(permit, described(request, "rest", self.api))]
+        exchange.respond(
+            await self.write(writes, perform, lambda: pretence.rest_answer(request, self.api))
+        )
+
+    async def _serve_git(self, exchange: Exchange) -> None:
+        """Fetches count as GET /repos/OWNER/NAME/git/upload-pack, and gists as GET /gists/ID."""
+        match exchange.method, exchange.path:
+            case "GET", (*where, "info", "refs"):
+                program, tail = exchange.query.get("service"), "info/refs?service="
+            case "POST", (*where, program):
+                tail = ""
+            case _:
+                where, program = [], None
+        gist = exchange.host.startswith("gist.")
+        if program not in ("git-upload-pack", "git-receive-pack") or len(where) not in (
+            2,
+            2 - gist,
+        ):
+            request = f"{exchange.method} {exchange.host}{spell(exchange.path)}"
+            raise Refusal(request, "it is not a git fetch or push", "use `gh api` or `git`")
+        where[-1] = where[-1].removesuffix(".git")
+        server = self.site.repository.server_url
+        server = server.replace("://", "://gist.") if gist else server
+        url = f"{server}{spell(where)}.git/{tail}{program}"
+        path = ("gists", where[-1]) if gist else ("repos", *where, "git", program[4:])
+        if program == "git-receive-pack":
+            await push.serve(self, exchange, path, url)
+            return
+        headers = await self._read_headers(
+            exchange, Request("GET", path, ignore_case=True), git=True
+        )
+        await exchange.receive(MAX_JSON_BYTES)
+        body = exchange.body if exchange.size else None
+        await self.api.stream(Call(exchange.method, url, headers, body), exchange)

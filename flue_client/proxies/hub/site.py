@@ -1,0 +1,64 @@
+"""Where GitHub is, and the settings that lead `gh` and `git` to its proxy."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from flue_client.github.repository import Repository
+from flue_client.proxies.paths import Segments, folded
+
+
+@dataclass(frozen=True)
+class Site:
+    repository: Repository
+    """Its name is empty where the checkout belongs to no repository on this server."""
+
+    @classmethod
+    def of(cls, repository: Repository | None) -> "Site":
+        return cls(repository or Repository.named(""))
+
+    @property
+    def root(self) -> Segments:
+        """The repository's path in the REST API."""
+        return ("repos", *self.repository.full_name.split("/"))
+
+    def owns(self, path: Segments) -> bool:
+        return folded(path[:3]) == folded(self.root)
+
+    @property
+    def hostname(self) -> str:
+        return urlsplit(self.repository.server_url).hostname or ""
+
+    @property
+    def alias(self) -> str:
+        """The host that commands see. Their own loopback is never proxied, so it gets a name."""
+        return "github.com" if self.hostname in ("127.0.0.1", "localhost") else self.hostname
+
+    def configure(self, env: dict[str, str], socket: Path, url: str, key: str) -> None:
+        """Both programs then speak plain HTTP to the proxy, so no TLS is intercepted."""
+        folder = socket.with_name("gh")
+        folder.mkdir(exist_ok=True)
+        config = {"version": "1", "http_unix_socket": str(socket), "git_protocol": "https"}
+        (folder / "config.yml").write_text(json.dumps(config))
+        env.update(GH_CONFIG_DIR=str(folder), GH_HOST=self.alias, GH_TELEMETRY="false")
+        env.update(GH_TOKEN=key, GH_ENTERPRISE_TOKEN=key)
+        if self.repository.full_name:
+            env["GH_REPO"] = self.repository.full_name
+        for name, value in self._git_config(url, key):
+            count = int(env.get("GIT_CONFIG_COUNT", 0))
+            env[f"GIT_CONFIG_KEY_{count}"], env[f"GIT_CONFIG_VALUE_{count}"] = name, value
+            env["GIT_CONFIG_COUNT"] = str(count + 1)
+
+    def _git_config(self, url: str, key: str) -> list[tuple[str, str]]:
+        """Remotes keep GitHub's host name, by which `gh pr create` recognises them."""
+        config = [(f"url.http://{self.alias}/.insteadOf", f"{self.repository.server_url}/")]
+        for host in (self.alias, f"gist.{self.alias}"):
+            plain = f"http://{host}/"
+            spellings = (f"https://{host}/", f"git@{host}:", f"ssh://git@{host}/")
+            config += [(f"url.{plain}.insteadOf", spelling) for spelling in spellings]
+            config += [
+                (f"http.{plain}.proxy", url),
+                (f"http.{plain}.extraHeader", f"X-Api-Key: {key}"),
+            ]
+        return config

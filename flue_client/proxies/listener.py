@@ -1,0 +1,37 @@
+"""A socket that costs nothing until somebody connects to it."""
+
+import asyncio
+import socket
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from pathlib import Path
+
+Server = Callable[[socket.socket], AbstractAsyncContextManager[None]]
+
+
+@asynccontextmanager
+async def serve_on_demand(path: Path, server: Server) -> AsyncIterator[None]:
+    """Listen at `path`. The first connection waits in the backlog while `server` starts."""
+    loop = asyncio.get_running_loop()
+    called = asyncio.Event()
+
+    async def serve() -> None:
+        with listener:  # Should the server fail, callers get an error and do not wait for ever.
+            loop.add_reader(listener, called.set)
+            try:
+                await called.wait()
+            finally:
+                loop.remove_reader(listener)
+            async with server(listener):
+                await asyncio.Future()
+
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(str(path))
+        listener.listen(128)
+        serving = asyncio.create_task(serve())
+        try:
+            yield
+        finally:
+            serving.cancel()
+            with suppress(asyncio.CancelledError):
+                await serving

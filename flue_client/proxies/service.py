@@ -1,0 +1,162 @@
+"""What every credential proxy does: check the caller, ask the policy, and pass the gate."""
+
+import hmac
+import socket
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from tempfile import TemporaryFile
+from weakref import WeakKeyDictionary
+
+from aiohttp import web
+
+from flue_client.gate import Gate, Quota, QuotaExceeded, Write
+from flue_client.proxies.context import Context
+from flue_client.proxies.declarations import MIN_SECRET_LENGTH
+from flue_client.proxies.exchange import Answer, Exchange, json_answer
+from flue_client.proxies.paths import Segments, normalise
+from flue_client.proxies.policy import METHODS, Policy, Request, Rule
+from flue_client.proxies.refusals import Failure, Refusal
+from flue_client.proxies.upstream import Upstream
+
+# Kept by gate, so that the sandboxes of one run share the count.
+_reads: WeakKeyDictionary[Gate, Counter[str]] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True)
+class Permit:
+    request: Request
+    rule: Rule | None
+    """The allow rule that matched, or `None` where the base level let the request through."""
+    quota: Quota | None
+
+
+class Rejected(Exception):
+    """The service turned a write down, so the gate must not record it as made."""
+
+    def __init__(self, answer: Answer) -> None:
+        self.answer = answer
+
+
+class Service(ABC):
+    def __init__(self, name: str, context: Context) -> None:
+        self.name = name
+        self.context = context
+        self.upstream = Upstream()
+
+    @property
+    @abstractmethod
+    def policy(self) -> Policy: ...
+
+    @abstractmethod
+    async def serve(self, exchange: Exchange) -> None:
+        """Respond to the exchange, or raise a `Failure`."""
+
+    def explain(self, failure: Failure, request: web.BaseRequest) -> Answer:
+        """A failure in the form that this service's clients show to their user."""
+        return json_answer(failure.status, {"message": str(failure)})
+
+    def hide(self, *secrets: str) -> None:
+        for secret in secrets:
+            self.context.events.secrets.add(secret)
+            if len(secret) >= MIN_SECRET_LENGTH:
+                self.upstream.secrets.add(secret)
+
+    def permit(self, request: Request) -> Permit:
+        policy = self.policy
+        decision = policy.decide(request)
+        rule = decision.rule
+        if decision.denied_by_rule:
+            remedy = f"take {rule} out of the deny rules of the {self.name} proxy"
+            raise Refusal(request, "a deny rule matches it", remedy)
+        if not decision.allowed:
+            raise self.needs_rule(request, "no rule allows it")
+        if not (rule and rule.limit):
+            return Permit(request, rule, None)
+        name = f"{self.name} rule {policy.allow.index(rule) + 1}"
+        return Permit(request, rule, Quota(name, rule.limit))
+
+    def needs_rule(self, request: Request, reason: str) -> Refusal:
+        remedy = f"add {request.allowing_rule()} to the allow rules of the {self.name} proxy"
+        return Refusal(request, reason, remedy)
+
+    def count_read(self, permit: Permit) -> None:
+        if quota := permit.quota:
+            used = _reads.setdefault(self.context.gate, Counter())
+            if used[quota.name] >= quota.limit:
+                raise self.used_up(permit)
+            used[quota.name] += 1
+
+    def used_up(self, permit: Permit) -> Refusal:
+        remedy = f"raise the limit of {permit.rule} in the allow rules of the {self.name} proxy"
+        return Refusal(permit.request, "its rule's limit is used up", remedy)
+
+    async def write(
+        self,
+        writes: Sequence[tuple[Permit, Write]],
+        perform: Callable[[], Awaitable[Answer]],
+        pretend: Callable[[], Answer],
+    ) -> Answer:
+        """Make one request that holds these writes, once each of them has passed the gate."""
+        (permit, write), *rest = writes
+        gate = self.context.gate
+
+        async def others() -> Answer:
+            return await (self.write(rest, perform, pretend) if rest else perform())
+
+        try:
+            answer = await gate.send(write, others, pretend=pretend, quota=permit.quota)
+        except QuotaExceeded:
+            raise self.used_up(permit) from None
+        return await others() if gate.dry_run and rest else answer
+
+    @asynccontextmanager
+    async def listening(self, listener: socket.socket) -> AsyncIterator[None]:
+        runner = web.ServerRunner(web.Server(self._handle, access_log=None), shutdown_timeout=1)
+        try:
+            await runner.setup()
+            await web.SockSite(runner, listener).start()
+            yield
+        finally:
+            await runner.cleanup()
+            await self.upstream.close()
+
+    async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        with TemporaryFile() as body:
+            exchange = Exchange(request, (), body)
+            try:
+                exchange.path = self._admitted_path(request)
+                with suppress(ConnectionError):
+                    await self.serve(exchange)
+            except Rejected as rejected:
+                if exchange.response is None:
+                    exchange.respond(rejected.answer)
+            except Failure as failure:
+                failure.report(self.context.events)
+                if exchange.response is None:
+                    exchange.respond(self.explain(failure, request))
+                elif request.transport:  # Half a reply must not pass for a whole one.
+                    request.transport.abort()
+        return web.Response(status=502) if exchange.response is None else exchange.response
+
+    def _admitted_path(self, request: web.BaseRequest) -> Segments:
+        """Without a sandbox other users can reach the port, so callers show this run's key."""
+        first, _, rest = request.rel_url.raw_path[1:].partition("/")
+        headers = (request.headers.get(name, "") for name in ("Authorization", "X-Api-Key"))
+        if self._is_key(first):
+            raw_path = rest
+        elif any(self._is_key(value.rpartition(" ")[2]) for value in headers):
+            raw_path = request.rel_url.raw_path
+        else:
+            raise Failure(403, "This proxy serves only the commands of the run that opened it.")
+        if request.method not in METHODS:
+            raise Failure(405, f"This proxy does not forward {request.method} requests.")
+        try:
+            return normalise(raw_path)
+        except ValueError as error:
+            raise Failure(400, f"The path cannot be forwarded: {error}.") from None
+
+    def _is_key(self, text: str) -> bool:
+        return text.isascii() and hmac.compare_digest(text, self.context.key)

@@ -1,0 +1,136 @@
+"""The far side of a proxy: one request to the real service, and its reply without the secret."""
+
+import urllib.request
+from collections.abc import AsyncIterator, Iterable, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from typing import IO
+
+import aiohttp
+from yarl import URL
+
+from flue_client.proxies.refusals import Failure
+
+_HOP_HEADERS = {
+    *("connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade"),
+    *("content-length", "content-encoding"),
+}
+_PRIVATE_HEADERS = {"set-cookie", "www-authenticate", "x-oauth-scopes", "x-oauth-client-id"}
+_OUR_HEADERS = {"host", "authorization", "x-api-key", "accept-encoding", "expect", "forwarded"}
+# With these a server would act on another method or path than the one that was judged.
+_REROUTING = ("proxy-", "x-forwarded-", "x-http-method", "x-method-", "x-original-", "x-rewrite-")
+
+
+@dataclass(frozen=True)
+class Call:
+    method: str
+    url: str
+    headers: Mapping[str, str] = field(default_factory=dict)
+    body: bytes | IO[bytes] | None = None
+
+
+@dataclass(frozen=True)
+class Reply:
+    status: int
+    headers: dict[str, str]
+    """With names in lower case."""
+    chunks: AsyncIterator[bytes]
+
+    async def read(self) -> bytes:
+        return b"".join([chunk async for chunk in self.chunks])
+
+
+def passed_on(headers: Mapping[str, str]) -> dict[str, str]:
+    """The headers of a command's request that the service gets to see."""
+    return {
+        name: value
+        for given, value in headers.items()
+        if (name := given.lower().replace("_", "-")) not in _HOP_HEADERS | _OUR_HEADERS
+        and not name.startswith(_REROUTING)
+    }
+
+
+class Mask:
+    """Overwrites secrets in a stream. Lengths stay the same, so framed formats stay whole."""
+
+    def __init__(self, secrets: Iterable[str]) -> None:
+        self._secrets = [secret.encode() for secret in secrets]
+
+    def apply(self, data: bytes) -> bytes:
+        for secret in self._secrets:
+            data = data.replace(secret, b"*" * len(secret))
+        return data
+
+    async def stream(self, chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+        held = b""
+        async for chunk in chunks:
+            data = self.apply(held + chunk)
+            safe = len(data) - self._unfinished(data)
+            held = data[safe:]
+            if safe:
+                yield data[:safe]
+        if held:
+            yield held
+
+    def _unfinished(self, data: bytes) -> int:
+        """How many bytes at the end could be the start of a secret."""
+        starts = (secret[:size] for secret in self._secrets for size in range(1, len(secret)))
+        return max((len(start) for start in starts if data.endswith(start)), default=0)
+
+
+class Upstream:
+    """Follows no redirect, keeps no cookie, and reads no credential from the host."""
+
+    def __init__(self) -> None:
+        self.secrets: set[str] = set()
+        self._session = aiohttp.ClientSession(
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=aiohttp.ClientTimeout(sock_connect=30, sock_read=600),
+            skip_auto_headers=["Content-Type"],
+        )
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    @asynccontextmanager
+    async def open(self, call: Call) -> AsyncIterator[Reply]:
+        url = URL(call.url, encoded=True)
+        try:
+            response = await self._session.request(
+                call.method,
+                url,
+                headers=call.headers,
+                data=call.body or None,
+                allow_redirects=False,
+                proxy=_company_proxy(url),
+            )
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise Failure(502, f"{url.host} could not be reached: {_cause(error)}.") from None
+        mask = Mask(self.secrets)
+        headers = {
+            name.lower(): mask.apply(value.encode(errors="replace")).decode(errors="replace")
+            for name, value in response.headers.items()
+            if name.lower() not in _HOP_HEADERS | _PRIVATE_HEADERS
+        }
+        async with response:
+            yield Reply(response.status, headers, mask.stream(_chunks(response)))
+
+
+async def _chunks(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
+    try:
+        async for chunk in response.content.iter_any():
+            yield chunk
+    except (aiohttp.ClientError, TimeoutError) as error:
+        raise Failure(502, f"{response.url.host} broke off its reply: {_cause(error)}.") from None
+
+
+def _cause(error: Exception) -> str:
+    # The text of other errors can quote the request or the reply, and so the credential.
+    return str(error) if isinstance(error, aiohttp.ClientConnectorError) else type(error).__name__
+
+
+def _company_proxy(url: URL) -> str | None:
+    """The runner's own HTTPS_PROXY. aiohttp's `trust_env` would also send ~/.netrc's passwords."""
+    if url.scheme != "https" or urllib.request.proxy_bypass(url.host or ""):
+        return None
+    return urllib.request.getproxies().get("https")

@@ -5,6 +5,7 @@ import contextlib
 import os
 from collections.abc import Mapping
 from pathlib import Path
+from typing import IO
 
 from flue_client.errors import FlueError
 
@@ -14,7 +15,7 @@ class GitError(FlueError):
 
 
 async def git(
-    *arguments: str, cwd: Path, env: Mapping[str, str] | None = None, stdin: bytes = b""
+    *arguments: str, cwd: Path, env: Mapping[str, str] | None = None, stdin: bytes | IO[bytes] = b""
 ) -> bytes:
     """Run git without the user's configuration, hooks or prompts, and return its output.
 
@@ -32,12 +33,12 @@ async def git(
             "LC_ALL": "C",
             **(env or {}),
         },
-        stdin=asyncio.subprocess.PIPE,
+        stdin=asyncio.subprocess.PIPE if isinstance(stdin, bytes) else stdin,
         stdout=asyncio.subprocess.PIPE,
         stderr=asyncio.subprocess.PIPE,
     )
     try:
-        output, complaint = await process.communicate(stdin)
+        output, complaint = await process.communicate(stdin if isinstance(stdin, bytes) else None)
     except asyncio.CancelledError:
         with contextlib.suppress(ProcessLookupError):
             process.terminate()

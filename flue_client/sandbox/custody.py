@@ -61,7 +61,7 @@ async def custody(files: Path, events: Events, *, keep: bool = True) -> AsyncIte
 def mender_in_waiting(run: Path) -> Iterator[None]:
     """Should this process die, another puts the checkout right at once, not at the next run."""
     package = str(Path(__file__).parents[2])
-    program = f"import sys; sys.path.append({package!r}); import {__name__} as m; m.main()"
+    program = f"import sys; sys.path.append({package!r}); from {__name__} import main; main()"
     mender = subprocess.Popen(
         ["/bin/sh", "-c", _WAIT_THEN_MEND, "sh", sys.executable, "-I", "-c", program, str(run)],
         cwd="/",

@@ -82,7 +82,7 @@ def _all_mounts(guard: Guard, settings: Settings, scratch: Path) -> list[Mount]:
     caches.mkdir(parents=True, exist_ok=True, mode=0o700)
     empty, git_settings = ledger.folder / "empty", ledger.folder / "gitconfig"
     empty.touch()
-    identity = guard.identity or GitConfig(root, empty).identity()
+    identity = guard.identity or GitConfig(root, ledger.folder).identity()
     git_settings.write_bytes(os.fsencode(identity + "[safe]\n\tdirectory = *\n"))
     host = ([] if ledger.container else host_tools(root)) + configured_mounts(settings.mounts, root)
     private = ("/tmp", "/var/tmp", docker.HOME if ledger.container else Path.home(), scratch)

@@ -1,6 +1,7 @@
 """Tokens and money."""
 
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,3 +26,15 @@ class Usage:
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(*(getattr(self, name) + getattr(other, name) for name in self.__slots__))
+
+
+def usage_from(counts: dict[str, Any]) -> Usage:
+    """From the `usage` of a reply in Anthropic's protocol."""
+    return Usage(
+        requests=1,
+        input_tokens=counts.get("input_tokens") or 0,
+        output_tokens=counts.get("output_tokens") or 0,
+        cache_read_tokens=counts.get("cache_read_input_tokens") or 0,
+        cache_write_tokens=counts.get("cache_creation_input_tokens") or 0,
+        web_searches=(counts.get("server_tool_use") or {}).get("web_search_requests") or 0,
+    )

@@ -22,7 +22,7 @@ from flue_client.models.base import (
     TransientError,
     text_block,
 )
-from flue_client.usage import Usage
+from flue_client.usage import usage_from
 
 # The most that every current model accepts. Only what is written is billed.
 MAX_OUTPUT_TOKENS = 64_000
@@ -127,17 +127,6 @@ def _with_cache_markers(request: Request) -> list[Message]:
             if messages[index]["role"] == "user":
                 mark(index, -1)
     return messages
-
-
-def usage_from(counts: dict[str, Any]) -> Usage:
-    return Usage(
-        requests=1,
-        input_tokens=counts.get("input_tokens") or 0,
-        output_tokens=counts.get("output_tokens") or 0,
-        cache_read_tokens=counts.get("cache_read_input_tokens") or 0,
-        cache_write_tokens=counts.get("cache_creation_input_tokens") or 0,
-        web_searches=(counts.get("server_tool_use") or {}).get("web_search_requests") or 0,
-    )
 
 
 class _Assembler:

@@ -43,6 +43,8 @@ class CISettings(_Section):
     """Minutes, as in Actions."""
     report: bool | None = None
     """Whether to attach the run's report to the job. By default, in private repositories."""
+    forks: bool = True
+    """Whether pull requests from forks start the job too, which takes `pull_request_target`."""
 
 
 class Settings(_Section):
@@ -66,13 +68,14 @@ def load_settings(
     workflow: Mapping[str, Any] | None = None,
     workflow_file: str = "the workflow",
     flags: Mapping[str, Any] | None = None,
+    environ: Mapping[str, str] = os.environ,
 ) -> Settings:
     """Every layer is checked, so that a fault is named even while a higher layer hides it."""
     given = _from_file(root)
     given += [(key, value, f"{workflow_file}: config") for key, value in (workflow or {}).items()]
     for key in Settings.model_fields:
         variable = f"FLUE_{key.upper()}"
-        if text := os.environ.get(variable, "").strip():
+        if text := environ.get(variable, "").strip():
             given.append((key, _from_variable(key, text, variable), variable))
     given += [(key, value, f"--{key.replace('_', '-')}") for key, value in (flags or {}).items()]
     return Settings.model_validate(

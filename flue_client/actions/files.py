@@ -1,0 +1,149 @@
+"""Keeping .github/workflows/ in step with the workflows: `write_ci_files(root)`."""
+
+import re
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from flue_client.actions.job import render
+from flue_client.actions.source import checked_source, installed_source
+from flue_client.errors import ConfigError
+from flue_client.files import parse_yaml, read_text
+from flue_client.github.repository import find_repository
+from flue_client.github.triggers import Trigger
+from flue_client.imports import project_imports
+from flue_client.project import WORKFLOWS_FOLDER, shown
+from flue_client.settings import load_dotenv, load_settings
+from flue_client.workflow import Workflow, load_workflows
+
+FOLDER = ".github/workflows"
+
+_HEADER = """\
+# Written by `flue ci` from {file}: change that, or the `ci` setting.
+# To keep this file yourself, delete these three lines.
+# Source ({how}): {source}
+"""
+_OURS = re.compile(r"# Written by `flue ci`.*\n.*\n# Source \((chosen|as installed)\): (.+)\n")
+_FORKS = (
+    "In a public repository, GitHub starts pull_request_target jobs only once an Actions policy "
+    "allows that event; or set ci.forks to false, and serve this repository's own branches alone."
+)
+
+
+@dataclass
+class Changes:
+    """Files are named from the repository's root."""
+
+    written: list[str] = field(default_factory=list)
+    removed: list[str] = field(default_factory=list)
+    unchanged: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """Sentences for the user."""
+
+
+def write_ci_files(root: Path, *, source: str | None = None, check: bool = False) -> Changes:
+    """With `check`, only say what would change. After a `ConfigError`, nothing has changed."""
+    paths = sorted(path for path in (root / FOLDER).glob("*.y*ml") if path.is_file())
+    present = {path: read_text(path, shown(path, root)) for path in paths}
+    ours = {path: found for path, text in present.items() if (found := _OURS.match(text))}
+    others = {path: text for path, text in present.items() if path not in ours}
+    changes, wanted = Changes(), {}
+    load_dotenv(root)
+    with project_imports(root):
+        workflows = _workflows(root)
+        if not workflows and not ours:
+            raise ConfigError(f"There is no workflow in {WORKFLOWS_FOLDER}; try `flue init`.")
+        for workflow in workflows:
+            path = root / FOLDER / f"flue-{workflow.name}.yml"
+            if path in others or path.is_symlink():
+                changes.notes.append(f"{shown(path, root)} is left alone: flue did not write it.")
+                continue
+            earlier = ours.get(path) or next(iter(ours.values()), None)
+            how, origin = _source(root, source, earlier, check)
+            triggers = _with_named_checks(workflow, others, changes.notes)
+            header = _HEADER.format(file=workflow.file, how=how, source=origin)
+            wanted[path] = header + _body(workflow, triggers, origin)
+    changed = {path: text for path, text in wanted.items() if text != present.get(path)}
+    stale = sorted(ours.keys() - wanted.keys())
+    if any("\n  pull_request_target:\n" in text for text in changed.values()):
+        changes.notes.append(_FORKS)
+    if not check:
+        _apply(root, changed, stale)
+    changes.written = [shown(path, root) for path in changed]
+    changes.removed = [shown(path, root) for path in stale]
+    changes.unchanged = [shown(path, root) for path in wanted if path not in changed]
+    return changes
+
+
+def _workflows(root: Path) -> list[Workflow]:
+    workflows = []
+    for workflow in load_workflows(root).values():
+        if isinstance(workflow, ConfigError):
+            raise workflow
+        workflows.append(workflow)
+    return workflows
+
+
+def _source(
+    root: Path, given: str | None, earlier: re.Match[str] | None, check: bool
+) -> tuple[str, str]:
+    """A chosen source stays. Otherwise the files follow this copy, where a runner can reach it."""
+    if given is not None:
+        source = checked_source(given, root)
+        return earlier[1] if check and earlier else "chosen", source
+    if not earlier or not (check or earlier[1] == "chosen"):
+        try:
+            return "as installed", installed_source(root)
+        except ConfigError:
+            if not earlier:
+                raise
+    return earlier[1], earlier[2]
+
+
+def _with_named_checks(
+    workflow: Workflow, others: dict[Path, str], notes: list[str]
+) -> list[Trigger]:
+    """Actions has no event for "any workflow failed", so that becomes a list of all but ours."""
+    triggers = []
+    for trigger in workflow.triggers:
+        if trigger.kind == "check_failure" and not trigger.workflows:
+            names = (_name(text, shown(path, workflow.root)) for path, text in others.items())
+            trigger = replace(trigger, workflows=tuple(dict.fromkeys(names)))
+            if not trigger.workflows:
+                notes.append(
+                    f"{workflow.name} waits for a failed check, but {FOLDER} has none; "
+                    "run flue ci again when it does."
+                )
+                continue
+        triggers.append(trigger)
+    return triggers
+
+
+def _name(text: str, file: str) -> str:
+    document, _ = parse_yaml(text, file)
+    return str((isinstance(document, dict) and document.get("name")) or file)
+
+
+def _body(workflow: Workflow, triggers: list[Trigger], source: str) -> str:
+    root = workflow.root
+    # This machine's FLUE_* variables will not be there in the job.
+    settings = load_settings(
+        root, workflow=workflow.config, workflow_file=workflow.file, environ={}
+    )
+    repository = find_repository(root)
+    on_premises = bool(repository and repository.api_url.endswith("/api/v3"))
+    try:
+        return render(workflow, settings, triggers, source, enterprise_server=on_premises)
+    except ConfigError as error:
+        ending = "" if str(error).endswith((".", "?")) else "."
+        raise ConfigError(f"{workflow.file}: {error}{ending}") from None
+
+
+def _apply(root: Path, changed: dict[Path, str], stale: list[Path]) -> None:
+    try:
+        for path, text in changed.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text, encoding="utf-8")
+        for path in stale:
+            path.unlink()
+    except OSError as error:
+        raise ConfigError(f"{root / FOLDER} cannot be written: {error.strerror}.") from None

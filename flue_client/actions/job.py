@@ -1,0 +1,176 @@
+"""The Actions file for one workflow."""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any, Literal, get_args, get_origin
+
+import yaml
+from pydantic.fields import FieldInfo
+
+from flue_client.actions import steps
+from flue_client.actions.conditions import condition, subscriptions
+from flue_client.actions.needs import find_needs
+from flue_client.errors import ConfigError, nearest
+from flue_client.github.triggers import Trigger
+from flue_client.settings import CISettings, Settings
+from flue_client.workflow import Workflow
+
+MAX_INPUTS = 25
+
+_SCOPES = (
+    *("actions", "attestations", "checks", "contents", "deployments", "discussions", "id-token"),
+    *("issues", "models", "packages", "pages", "pull-requests", "security-events", "statuses"),
+)
+_SECRETS = {"anthropic": "ANTHROPIC_API_KEY", "openai": "OPENAI_API_KEY"}
+_EXTRAS = {"bedrock", "vertex", "openai"}
+_FEDERATION = ("FEDERATION_RULE_ID", "ORGANIZATION_ID", "SERVICE_ACCOUNT_ID", "WORKSPACE_ID")
+_OUTSIDERS_CAN_START = {"issues", "issue_comment", "pull_request_target", "workflow_run"}
+_EVENT_TEXT = re.compile(r"\$\{\{[^}]*\b(github\.event\b|github\.head_ref|inputs\.)")
+_SAFE_BECAUSE = "zizmor: ignore[dangerous-triggers] A pull request's code runs only in the sandbox."
+
+
+def render(
+    workflow: Workflow,
+    settings: Settings,
+    triggers: Sequence[Trigger],
+    source: str,
+    *,
+    enterprise_server: bool,
+) -> str:
+    """The file's text, below its header."""
+    ci, name, needs = settings.ci, workflow.name, find_needs(workflow)
+    if not re.fullmatch(r"[\w.-]+", name, re.ASCII):
+        raise ConfigError(
+            "an Actions job needs a name of letters, digits, - and _; rename the file"
+        )
+    on = subscriptions(triggers, forks=ci.forks)
+    providers = {_provider(model) for model in (settings.model, *needs.models)}
+    secrets = _secrets(ci, providers)
+    env = {"GITHUB_TOKEN": _token(ci), **secrets}
+    if "anthropic" in providers and ci.permissions.get("id-token") == "write":
+        names = (f"ANTHROPIC_{part}" for part in _FEDERATION)
+        env = {name: f"${{{{ vars.{name} }}}}" for name in names} | env
+    report = "" if ci.report is None else json.dumps(ci.report)
+    running = steps.run(name, env, record_key="".join(secrets.values()), report=report)
+    # One waiting job replaces another in its group, so events about no thread get their own.
+    fallback = "github.event.workflow_run.head_branch || github.event.schedule || github.run_id"
+    job: dict[str, Any] = {
+        "name": name,
+        **({"if": condition(triggers, forks=ci.forks)} if triggers else {}),
+        "runs-on": ci.runs_on[0] if len(ci.runs_on) == 1 else ci.runs_on,
+        "timeout-minutes": ci.timeout,
+        "permissions": _permissions(ci, needs.permissions),
+        "concurrency": {
+            "group": f"flue-{name}-${{{{ {steps.THREAD} || {fallback} }}}}",
+            "cancel-in-progress": False,
+        },
+    }
+    if needs.conversations:
+        running = steps.with_conversations(running, name)
+        if on.keys() & _OUTSIDERS_CAN_START and not enterprise_server:
+            job["cache-mode"] = "write"
+    checkout: dict[str, Any] = {"persist-credentials": False}
+    if "pull_request" in on:
+        checkout["ref"] = "${{ github.event.pull_request.base.sha }}"
+    job["steps"] = [
+        {"uses": steps.CHECKOUT, "with": checkout},
+        *steps.install("\n".join([_requirement(source, providers & _EXTRAS), *ci.requires])),
+        *map(_setup_step, ci.setup),
+        *running,
+    ]
+    on["workflow_dispatch"] = _manual_trigger(workflow)
+    return dump({"name": f"flue {name}", "on": on, "permissions": {}, "jobs": {"run": job}})
+
+
+def dump(document: dict[str, Any]) -> str:
+    """YAML as people write it, with the comments that a dump has no way to hold."""
+    text = yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=10_000)
+    for action, version in steps.VERSIONS.items():
+        text = text.replace(f"uses: {action}\n", f"uses: {action} # {version}\n")
+    risky = document.get("on", {}).keys() & {"pull_request_target", "workflow_run"}
+    return text.replace("\n'on':\n", f"\non: # {_SAFE_BECAUSE}\n" if risky else "\non:\n")
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
+        super().increase_indent(flow, False)
+
+    def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> yaml.ScalarNode:
+        return super().represent_scalar(tag, value, "|" if "\n" in value else style)
+
+
+def _provider(model: str) -> str:
+    return model.strip().partition("/")[0] if "/" in model else "anthropic"
+
+
+def _requirement(source: str, extras: set[str]) -> str:
+    chosen = f"[{','.join(sorted(extras))}]" if extras else ""
+    return source + chosen if source.startswith(".") else f"flue-client{chosen} @ {source}"
+
+
+def _secrets(ci: CISettings, providers: set[str]) -> dict[str, str]:
+    names = [name for provider, name in _SECRETS.items() if provider in providers] + ci.secrets
+    return {name: _secret(name, "ci.secrets") for name in names if name != "GITHUB_TOKEN"}
+
+
+def _token(ci: CISettings) -> str:
+    if ci.token and re.fullmatch(r"\$\{\{.*\}\}", ci.token):
+        return ci.token
+    return _secret(ci.token, "ci.token") if ci.token else "${{ github.token }}"
+
+
+def _secret(name: str, setting: str) -> str:
+    """The message leaves the name out, in case it is the secret itself."""
+    if not re.fullmatch(r"(?!gh[pousr]_\w{20}|github_pat_\w{20})[A-Za-z_]\w*", name, re.ASCII):
+        raise ConfigError(f"{setting} takes the name of a repository secret, such as BOT_TOKEN")
+    return f"${{{{ secrets.{name} }}}}"
+
+
+def _permissions(ci: CISettings, needed: dict[str, str]) -> dict[str, str]:
+    for scope, level in ci.permissions.items():
+        if scope not in _SCOPES:
+            raise ConfigError(f"ci.permissions has no scope {scope!r}{nearest(scope, _SCOPES)}")
+        if level not in ("read", "write", "none"):
+            raise ConfigError(f"ci.permissions gives {scope} {level!r}; choose read, write or none")
+    # With a token of its own, the workflow leaves the job's token only the checkout to do.
+    return ({"contents": "read"} if ci.token else needed) | ci.permissions
+
+
+def _setup_step(step: dict[str, Any]) -> dict[str, Any]:
+    if ("run" in step) == ("uses" in step):
+        raise ConfigError("each step of ci.setup has either `run` or `uses`")
+    if _EVENT_TEXT.search(str(step.get("run"))):
+        raise ConfigError("a `run` in ci.setup holds event text; pass it through the step's `env`")
+    # The settings file keeps every scalar as text, and Actions wants these two typed.
+    typed = {
+        key: json.loads(value)
+        for key in ("continue-on-error", "timeout-minutes")
+        if re.fullmatch(r"true|false|[1-9][0-9]*", value := str(step.get(key)))
+    }
+    return step | typed
+
+
+def _manual_trigger(workflow: Workflow) -> dict[str, Any]:
+    if len(workflow.arguments) > MAX_INPUTS:
+        raise ConfigError(
+            f"a manual run takes {MAX_INPUTS} arguments at most; group some in a model"
+        )
+    inputs = {name: _input(name, field) for name, field in workflow.arguments.items()}
+    return {"inputs": inputs} if inputs else {}
+
+
+def _input(name: str, field: FieldInfo) -> dict[str, Any]:
+    """An input that is left empty is not passed on, so the default stays in the workflow."""
+    description = (field.description or name.replace("_", " ").capitalize()).replace("${{", "$ {{")
+    entry: dict[str, Any] = {"description": description, "required": field.is_required()}
+    if field.annotation is bool:
+        return entry | {"type": "boolean", "default": field.default is True}
+    choices = list(get_args(field.annotation)) if get_origin(field.annotation) is Literal else []
+    if choices and all(choice and isinstance(choice, str) for choice in choices):
+        default = field.default if field.default in choices else choices[0]
+        return entry | {"type": "choice", "options": choices, "default": default}
+    return entry | {"type": "string"}

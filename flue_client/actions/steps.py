@@ -1,0 +1,119 @@
+"""The steps that install flue and run a workflow, for action.yml and for `flue ci` alike.
+
+A generated job holds them itself, since its source need not be a repository that `uses:` can name.
+No value stands in a `run:` line, and after the run nothing is taken from the checkout.
+"""
+
+from typing import Any
+
+Step = dict[str, Any]
+
+CHECKOUT = "actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1"
+_SETUP_UV = "astral-sh/setup-uv@c771a70e6277c0a99b617c7a806ffedaca235ff9"
+_CACHE = "actions/cache/{}@55cc8345863c7cc4c66a329aec7e433d2d1c52a9"
+_DOWNLOAD = "actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c"
+_UPLOAD = "actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a"
+VERSIONS = {
+    CHECKOUT: "v7.0.1",
+    _SETUP_UV: "v9.0.0",
+    _CACHE.format("restore"): "v6.1.0",
+    _CACHE.format("save"): "v6.1.0",
+    _DOWNLOAD: "v8.0.1",
+    _UPLOAD: "v7.0.1",
+}
+THREAD = (
+    "github.event.issue.number || github.event.pull_request.number"
+    " || github.event.workflow_run.pull_requests[0].number"
+    " || github.event.inputs.issue_number || github.event.inputs.pr_number"
+)
+
+_HOME = "${{ runner.temp }}/flue/home"
+_INSTALL = """\
+uv venv --no-config --no-project --clear --python 3.15 "$RUNNER_TEMP/flue/venv"
+uv pip install --no-config --python "$RUNNER_TEMP/flue/venv" -r - <<< "$PACKAGES"
+"""
+_PYTHON = '"$RUNNER_TEMP/flue/venv/bin/python" -I -m flue_client.actions'
+# Cancelling a job signals the step's first process only.
+_RUN = 'exec "$RUNNER_TEMP/flue/venv/bin/flue" run "$WORKFLOW"'
+
+
+def install(packages: str) -> list[Step]:
+    """`packages` has one requirement a line."""
+    return [
+        {"uses": _SETUP_UV, "with": {"version": "0.14.0", "enable-cache": False}},
+        _script("Install flue", _INSTALL, PACKAGES=packages),
+    ]
+
+
+def run(
+    workflow: str, env: dict[str, str], *, record_key: str, report: str, arguments: str = ""
+) -> list[Step]:
+    # An issue or a comment may only read the cache, so the record travels as an artifact.
+    record = f"flue-record-{workflow}"
+    script = f'{_RUN} --args "$ARGUMENTS"' if arguments else _RUN
+    env = {"WORKFLOW": workflow, **({"ARGUMENTS": arguments} if arguments else {}), **env}
+    shared = {"FLUE_HOME": _HOME, "RECORD_KEY": record_key}
+    ended = {**shared, "OUTCOME": "${{ steps.flue.outcome }}", "REPORT": report}
+    return [
+        {
+            "name": "Fetch the record of the earlier attempt",
+            "if": "github.run_attempt != '1'",
+            "continue-on-error": True,
+            "uses": _DOWNLOAD,
+            "with": {
+                "pattern": f"{record}-attempt-*",
+                "merge-multiple": True,
+                "path": "${{ runner.temp }}/flue/records",
+            },
+        },
+        _script("Prepare the runner", f"{_PYTHON} prepare", **shared),
+        {"id": "flue", **_script("Run the workflow", script, FLUE_HOME=_HOME, **env)},
+        {
+            "id": "flue-end",
+            "if": "always() && steps.flue.outcome != 'skipped'",
+            **_script("Pack the record and the report", f"{_PYTHON} finish", **ended),
+        },
+        _upload("record", record, **{"retention-days": 30}),
+        _upload("report", f"flue-report-{workflow}"),
+    ]
+
+
+def with_conversations(steps: list[Step], workflow: str, *, when: str = "") -> list[Step]:
+    """The steps, between two that carry the conversations about this thread from job to job."""
+    prefix = f"flue-conversations-{workflow}-${{{{ {THREAD} || 'none' }}}}-"
+    entry = {
+        "path": f"{_HOME}/conversations",
+        "key": prefix + "${{ github.run_id }}-${{ github.run_attempt }}",
+    }
+    return [
+        {
+            "name": "Restore the conversations",
+            **({"if": when} if when else {}),
+            "uses": _CACHE.format("restore"),
+            "with": {**entry, "restore-keys": prefix},
+        },
+        *steps,
+        {
+            "name": "Save the conversations",
+            "if": "always() && steps.flue-end.outputs.conversations" + (when and f" && {when}"),
+            "uses": _CACHE.format("save"),
+            "with": entry,
+        },
+    ]
+
+
+def _script(name: str, script: str, **env: str) -> Step:
+    given = {variable: value for variable, value in env.items() if value}
+    return {"name": name, "shell": "bash", "env": given, "run": script}
+
+
+def _upload(output: str, name: str, **options: int) -> Step:
+    path = f"steps.flue-end.outputs.{output}"
+    where = {"name": name + "-attempt-${{ github.run_attempt }}", "path": f"${{{{ {path} }}}}"}
+    return {
+        "name": f"Attach the {output}",
+        "if": f"always() && {path}",
+        "continue-on-error": True,
+        "uses": _UPLOAD,
+        "with": where | options,
+    }

@@ -1,15 +1,14 @@
 """What the proxies of one sandbox know about their run."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from flue_client.events import Events
 from flue_client.gate import Gate
 
 
-@dataclass(frozen=True)
-class Context:
+class Context(NamedTuple):
     gate: Gate
     events: Events
     key: str

@@ -12,6 +12,7 @@ from flue_client.proxies.policy import Policy, PolicyLike, as_policy
 
 MIN_SECRET_LENGTH = 8
 _PUBLIC_HEADER = re.compile(r"accept.*|content-type|user-agent|.*version", re.IGNORECASE)
+_PARAMETER_VALUE = re.compile(r'="?([^\s";,]+)')
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _TARGET = re.compile(r"https?://[^\s/@?#]+(/[^\s?#]*)?")
 
@@ -44,11 +45,16 @@ class Proxy:
         for name, value in self.headers.items():
             if not _PUBLIC_HEADER.fullmatch(name):
                 *scheme, secret = value.split()
-                found |= {secret, quote(secret, safe=""), secret.replace("/", r"\/")}
+                found |= {secret, *_PARAMETER_VALUE.findall(value)}
                 if scheme == ["Basic"]:
                     with suppress(ValueError):
                         found.add(max(b64decode(secret).decode().split(":", 1), key=len))
-        return {secret for secret in found if len(secret) >= MIN_SECRET_LENGTH}
+        return {
+            spelling
+            for secret in found
+            if len(secret) >= MIN_SECRET_LENGTH
+            for spelling in (secret, quote(secret, safe=""), secret.replace("/", r"\/"))
+        }
 
     def _problem(self) -> str | None:
         if not (isinstance(self.name, str) and re.fullmatch(r"[A-Za-z][\w-]*", self.name, re.A)):
@@ -103,8 +109,6 @@ def anthropic(policy: PolicyLike = "allow-all", *, api_key: str | None = None) -
 
 def declared_proxies(declared: object) -> list[Declared]:
     """A workflow's `proxies` as a list. In a dict, the key names a `Proxy`."""
-    if declared is None:
-        return [github()]
     if isinstance(declared, Mapping):
         declared = [
             replace(proxy, name=key) if isinstance(proxy, Proxy) else proxy

@@ -6,7 +6,10 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from pathlib import Path
 
-Server = Callable[[socket.socket], AbstractAsyncContextManager[None]]
+from flue_client.errors import ConfigError
+
+Serving = AbstractAsyncContextManager[None]
+Server = Callable[[socket.socket], Serving]
 
 
 @asynccontextmanager
@@ -26,8 +29,13 @@ async def serve_on_demand(path: Path, server: Server) -> AsyncIterator[None]:
                 await asyncio.Future()
 
     with socket.socket(socket.AF_UNIX) as listener:
-        listener.bind(str(path))
-        listener.listen(128)
+        try:
+            listener.bind(str(path))
+        except OSError as error:
+            raise ConfigError(
+                f"No socket can be made at {path} ({error}); set TMPDIR to a short local path."
+            ) from None
+        listener.listen(socket.SOMAXCONN)
         serving = asyncio.create_task(serve())
         try:
             yield

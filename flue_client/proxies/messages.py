@@ -1,5 +1,6 @@
 """The server behind `anthropic()`: messages only, no server tools, counted in the budget."""
 
+import asyncio
 import json
 import os
 import re
@@ -20,9 +21,11 @@ from flue_client.proxies.policy import Policy, Request
 from flue_client.proxies.refusals import Failure, Refusal
 from flue_client.proxies.service import Service
 from flue_client.proxies.upstream import Call
-from flue_client.usage import Usage
+from flue_client.usage import Usage, usage_from
 
 MESSAGES = ("v1", "messages")
+MAX_IN_FLIGHT = 4
+"""A request's cost is known when it ends, so this many can together overshoot the budget."""
 _CLIENT_TOOL = re.compile(r"custom|(bash|text_editor|memory|computer|wait)_\d+")
 _OWN_PROXY = "declare a `Proxy` for the Anthropic API, which the budget does not count"
 
@@ -31,6 +34,7 @@ class AnthropicService(Service):
     def __init__(self, proxy: AnthropicProxy, context: Context) -> None:
         super().__init__(proxy.name, context)
         self._policy = proxy.policy
+        self._in_flight = asyncio.Semaphore(MAX_IN_FLIGHT)
         self._target = os.environ.get("ANTHROPIC_BASE_URL") or "https://api.anthropic.com"
         self._api_key = proxy.api_key or os.environ.get("ANTHROPIC_API_KEY", "").strip()
         self._credential = self._api_key or os.environ.get("ANTHROPIC_AUTH_TOKEN", "").strip()
@@ -60,7 +64,8 @@ class AnthropicService(Service):
         url = self._target.rstrip("/") + spell(request.path) + exchange.suffix
         call = Call("POST", url, {**exchange.headers, **self._signed(exchange)}, exchange.body)
         if request.path == MESSAGES:
-            await self._billed(exchange, call, f"anthropic/{body['model']}")
+            async with self._in_flight:
+                await self._billed(exchange, call, f"anthropic/{body['model']}")
         else:
             async with self.upstream.open(call) as reply:
                 await exchange.relay(reply)
@@ -116,19 +121,11 @@ def _outside_content(value: Any) -> Iterator[str]:
 def _usage(reply: bytes) -> Usage | None:
     """From a JSON message or a stream of events, in which later counts replace earlier ones."""
     streamed = [line[5:] for line in reply.splitlines() if line.startswith(b"data:")]
-    counts: dict[str, int] = {}
+    counts: dict[str, Any] = {}
     for text in streamed or [reply]:
         if b'"usage"' in text:
             with suppress(ValueError):
                 event = json.loads(text)
                 given = event.get("message", event).get("usage") or {}
-                counts |= {name: count for name, count in given.items() if isinstance(count, int)}
-    if not counts:
-        return None
-    return Usage(
-        requests=1,
-        input_tokens=counts.get("input_tokens", 0),
-        output_tokens=counts.get("output_tokens", 0),
-        cache_read_tokens=counts.get("cache_read_input_tokens", 0),
-        cache_write_tokens=counts.get("cache_creation_input_tokens", 0),
-    )
+                counts |= {name: count for name, count in given.items() if count}
+    return usage_from(counts) if counts else None

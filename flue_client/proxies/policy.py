@@ -83,7 +83,7 @@ class Rule:
         pattern, path = normalise(self.path), request.path
         if request.ignore_case:
             pattern, path = folded(pattern), folded(path)
-        found = self.push is None and self._takes(request.method) and matches(pattern, path)
+        found = self.push is None and self._takes(request.method) and all(_readings(pattern, path))
         return found and self._accepts(request.body, in_doubt=False)
 
     def denies(self, request: Request) -> bool:
@@ -92,8 +92,7 @@ class Rule:
             push = request.push
             return push is not None and self._covers(push) and (push.deletes or not self.delete)
         pattern, path = folded(normalise(self.path)), folded(request.path)
-        split = [part for segment in path for part in segment.split("/") if part]
-        found = self._takes(request.method) and (matches(pattern, path) or matches(pattern, split))
+        found = self._takes(request.method) and any(_readings(pattern, path))
         return found and self._accepts(request.body, in_doubt=True)
 
     @property
@@ -210,6 +209,15 @@ def _built(kind: type[T], given: object) -> T:
         if key not in known:
             raise ConfigError(f"A {noun} has no key {key!r}{nearest(str(key), known)}")
     return kind(**given)
+
+
+def _readings(pattern: Segments, path: Segments) -> tuple[bool, bool]:
+    """Whether they match for a server that keeps %2F in its segment, and for one that splits."""
+
+    def split(segments: Segments) -> list[str]:
+        return [part for segment in segments for part in segment.split("/") if part]
+
+    return matches(pattern, path), matches(split(pattern), split(path))
 
 
 def _is_pattern(path: object) -> bool:

@@ -1,6 +1,7 @@
 """What every credential proxy does: check the caller, ask the policy, and pass the gate."""
 
 import hmac
+import logging
 import socket
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -12,6 +13,7 @@ from weakref import WeakKeyDictionary
 
 from aiohttp import web
 
+from flue_client.events import Note
 from flue_client.gate import Gate, Quota, QuotaExceeded, Write
 from flue_client.proxies.context import Context
 from flue_client.proxies.declarations import MIN_SECRET_LENGTH
@@ -23,6 +25,8 @@ from flue_client.proxies.upstream import Upstream
 
 # Kept by gate, so that the sandboxes of one run share the count.
 _reads: WeakKeyDictionary[Gate, Counter[str]] = WeakKeyDictionary()
+# aiohttp would print malformed requests, which the sandbox writes, to the runner's terminal.
+_SILENT = logging.Logger(__name__, logging.CRITICAL + 1)
 
 
 @dataclass(frozen=True)
@@ -114,7 +118,8 @@ class Service(ABC):
 
     @asynccontextmanager
     async def listening(self, listener: socket.socket) -> AsyncIterator[None]:
-        runner = web.ServerRunner(web.Server(self._handle, access_log=None), shutdown_timeout=1)
+        server = web.Server(self._handle, access_log=None, logger=_SILENT)
+        runner = web.ServerRunner(server, shutdown_timeout=1)
         try:
             await runner.setup()
             await web.SockSite(runner, listener).start()
@@ -124,7 +129,7 @@ class Service(ABC):
             await self.upstream.close()
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
-        with TemporaryFile() as body:
+        with TemporaryFile(buffering=0) as body:  # Unbuffered, since git may read on from it.
             exchange = Exchange(request, (), body)
             try:
                 exchange.path = self._admitted_path(request)
@@ -134,12 +139,19 @@ class Service(ABC):
                 if exchange.response is None:
                     exchange.respond(rejected.answer)
             except Failure as failure:
-                failure.report(self.context.events)
-                if exchange.response is None:
-                    exchange.respond(self.explain(failure, request))
-                elif request.transport:  # Half a reply must not pass for a whole one.
-                    request.transport.abort()
+                self._fail(exchange, failure)
+            except Exception as error:  # Nobody awaits this task, so nobody else would tell.
+                text = f"The {self.name} proxy could not serve a request: {error!r:.300}"
+                note = self.context.events.emit(Note(text, warning=True))
+                self._fail(exchange, Failure(500, note.text))
         return web.Response(status=502) if exchange.response is None else exchange.response
+
+    def _fail(self, exchange: Exchange, failure: Failure) -> None:
+        failure.report(self.context.events)
+        if exchange.response is None:
+            exchange.respond(self.explain(failure, exchange.request))
+        elif transport := exchange.request.transport:
+            transport.abort()  # Half a reply must not pass for a whole one.
 
     def _admitted_path(self, request: web.BaseRequest) -> Segments:
         """Without a sandbox other users can reach the port, so callers show this run's key."""

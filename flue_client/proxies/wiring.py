@@ -1,35 +1,40 @@
 """Opens a workflow's proxies for one sandbox, and tells its commands where they are.
 
-Servers are imported inside the functions that start them, at the first connection.
+Every run comes through here, and most make no request. So policies are imported only if the
+workflow declares one, and each server when its first connection arrives.
 """
 
-import secrets
-import socket
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
-from functools import partial
-from pathlib import Path
+from __future__ import annotations
 
-from flue_client.events import Events
-from flue_client.gate import Gate
-from flue_client.github.repository import Repository
+import os
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
+from typing import TYPE_CHECKING
+
 from flue_client.proxies.context import Context
-from flue_client.proxies.declarations import (
-    AnthropicProxy,
-    GitHubProxy,
-    Proxy,
-    declared_proxies,
-)
 from flue_client.proxies.hub.site import Site
-from flue_client.proxies.listener import Server, serve_on_demand
-from flue_client.proxies.network import Network
-from flue_client.sandbox import Sandbox
+from flue_client.proxies.listener import serve_on_demand
+
+if TYPE_CHECKING:
+    from collections.abc import AsyncIterator, Callable, Sequence
+    from socket import socket
+
+    from flue_client.events import Events
+    from flue_client.gate import Gate
+    from flue_client.github.repository import Repository
+    from flue_client.proxies.declarations import AnthropicProxy, Declared, GitHubProxy, Proxy
+    from flue_client.proxies.listener import Server, Serving
+    from flue_client.sandbox import Sandbox
 
 
 def check_proxies(declared: object, network: Sequence[str]) -> None:
     """Raise `ConfigError` if a workflow's `proxies` or the `network` setting is wrong."""
-    declared_proxies(declared)
-    Network(network)
+    if declared is not None:
+        _listed(declared)
+    if network:
+        from flue_client.proxies.network import Network
+
+        Network(network)
 
 
 @asynccontextmanager
@@ -46,30 +51,45 @@ async def open_proxies(
     allow_protected_changes: bool = False,
 ) -> AsyncIterator[None]:
     """Serve `declared` and `network` to the sandbox, adding their variables to `sandbox.env`."""
-    key = f"flue-{secrets.token_hex(16)}"
+    check_proxies(None, network)
+    key = f"flue-{os.urandom(16).hex()}"
     context = Context(
         gate, events, key, sandbox.root, own_number, shell_is_running, allow_protected_changes
     )
     async with AsyncExitStack() as stack:
 
-        async def listen(path: Path, server: Server) -> str:
+        async def listen(name: str, server: Server) -> str:
+            path = sandbox.shared / name
             await stack.enter_async_context(serve_on_demand(path, server))
             return f"http://127.0.0.1:{await sandbox.forward(path)}"
 
-        egress = partial(_egress_server, Network(network), events)
-        sandbox.env |= _egress_variables(await listen(sandbox.shared / "egress.sock", egress))
-        for index, proxy in enumerate(declared_proxies(declared)):
-            path = sandbox.shared / f"proxy{index}.sock"
-            for secret in proxy.secrets():
-                events.secrets.add(secret)
-            if isinstance(proxy, GitHubProxy):
-                site = Site.of(repository())
-                url = await listen(path, partial(_github_server, proxy, site, context))
-                site.configure(sandbox.env, path, url, key)
-            else:
-                url = await listen(path, partial(_other_server, proxy, context))
-                sandbox.env |= proxy.variables(url, key)
+        async def open_github(proxy: GitHubProxy | None) -> None:
+            site = Site.of(repository())
+            url = await listen("github", partial(_github_server, proxy, site, context))
+            site.configure(sandbox.env, sandbox.shared / "github", url, key)
+
+        egress = await listen("egress", partial(_egress_server, network, events))
+        sandbox.env |= _egress_variables(egress)
+        if declared is None:
+            await open_github(None)
+        else:
+            from flue_client.proxies.declarations import GitHubProxy
+
+            for index, proxy in enumerate(_listed(declared)):
+                for secret in proxy.secrets():
+                    events.secrets.add(secret)
+                if isinstance(proxy, GitHubProxy):
+                    await open_github(proxy)
+                else:
+                    url = await listen(f"proxy{index}", partial(_other_server, proxy, context))
+                    sandbox.env |= proxy.variables(url, key)
         yield
+
+
+def _listed(declared: object) -> list[Declared]:
+    from flue_client.proxies.declarations import declared_proxies
+
+    return declared_proxies(declared)
 
 
 def _egress_variables(url: str) -> dict[str, str]:
@@ -78,25 +98,25 @@ def _egress_variables(url: str) -> dict[str, str]:
     return {**names, **lower, "NODE_USE_ENV_PROXY": "1", "YARN_HTTPS_PROXY": url}
 
 
-def _egress_server(
-    network: Network, events: Events, listener: socket.socket
-) -> AbstractAsyncContextManager[None]:
+def _egress_server(network: Sequence[str], events: Events, listener: socket) -> Serving:
     from flue_client.proxies.egress import serve_egress
+    from flue_client.proxies.network import Network
 
-    return serve_egress(listener, network, events)
+    return serve_egress(listener, Network(network), events)
 
 
 def _github_server(
-    proxy: GitHubProxy, site: Site, context: Context, listener: socket.socket
-) -> AbstractAsyncContextManager[None]:
+    proxy: GitHubProxy | None, site: Site, context: Context, listener: socket
+) -> Serving:
+    from flue_client.proxies.declarations import github
     from flue_client.proxies.hub.service import GitHubService
 
-    return GitHubService(proxy, site, context).listening(listener)
+    return GitHubService(proxy or github(), site, context).listening(listener)
 
 
-def _other_server(
-    proxy: Proxy | AnthropicProxy, context: Context, listener: socket.socket
-) -> AbstractAsyncContextManager[None]:
+def _other_server(proxy: Proxy | AnthropicProxy, context: Context, listener: socket) -> Serving:
+    from flue_client.proxies.declarations import Proxy
+
     if isinstance(proxy, Proxy):
         from flue_client.proxies.generic import GenericService
 

@@ -6,8 +6,8 @@ connection of them. What may lie in another repository has a kind of its own, wi
 
 _KINDS = {
     "Query": """
-        repository:Repository node:Thread search:[Thread] viewer:Actor user:Actor
-        organization:Organization __type:Type""",
+        repository:Repository node:Thread search:[Thread] viewer:Actor user:Actor __type:Type
+        """,
     "Repository": """
         id databaseId name nameWithOwner description url sshUrl isPrivate isFork viewerPermission
         hasIssuesEnabled hasWikiEnabled mergeCommitAllowed rebaseMergeAllowed squashMergeAllowed
@@ -37,8 +37,8 @@ _KINDS = {
     "Post": """
         id body url state createdAt submittedAt authorAssociation includesCreatedEdit isMinimized
         minimizedReason viewerDidAuthor author:Actor reactionGroups:Reactions commit:Commit""",
-    "Actor": "id databaseId login name slug organization:Actor",
-    "Organization": "login teams:[Actor] team:Actor",
+    "Actor": "id databaseId login name slug organization:Owner",
+    "Owner": "login",
     "Label": "id name color description isDefault url createdAt updatedAt",
     "Milestone": "id number title description dueOn",
     "Template": "name title body filename",

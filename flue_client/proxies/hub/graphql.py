@@ -110,8 +110,6 @@ async def _paths(service: GitHubService, document: Document, root: ast.FieldNode
         case "search", {"query": str(query)} if scope.is_own_search(site, query):
             if given.get("type") in ("ISSUE", "ISSUE_ADVANCED"):
                 return [(*site.root, "issues")]
-        case "organization", {"login": str(login)} if login.lower() == site.root[1].lower():
-            return []
         case (("viewer" | "user" | "__type" | "__typename"), _):
             return []
     raise _TooWide(f"its `{root.name.value}` is not held to this repository")
@@ -123,7 +121,7 @@ def _within(base: Segments, name: str, given: dict[str, Any]) -> Segments:
 
 
 async def _mutation(service: GitHubService, exchange: Exchange, document: Document) -> None:
-    api, secrets = service.api, service.context.events.secrets
+    api = service.api
     fields = document.fields(document.operation)
     given = document.arguments(fields[0]).get("input") if len(fields) == 1 else None
     if not isinstance(given, dict) or "..." in _selection(field := fields[0]):
@@ -141,7 +139,7 @@ async def _mutation(service: GitHubService, exchange: Exchange, document: Docume
         return [Request("POST", (*_ENDPOINT, name), given)]
 
     asked = [service.permit_write(request) for request in await requests(given)]
-    given = await made_safe(given, asked[0].request.path, api, secrets)
+    given = await made_safe(given, asked[0].request.path, api, service.context)
     permits = [service.permit_write(request) for request in await requests(given)]
     alias = f"{field.alias.value}: " if field.alias else ""
     call = f"{alias}{name}(input: $input) {_selection(field)}"

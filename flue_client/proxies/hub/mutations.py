@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from flue_client.proxies.hub.api import Api
+from flue_client.proxies.hub.api import Api, Node
 from flue_client.proxies.policy import Request
 from flue_client.proxies.refusals import Failure
 
@@ -74,21 +74,26 @@ async def as_rest(name: str, given: dict[str, Any], api: Api) -> list[Request]:
         raise Failure(400, f"The {equivalent.key} of {name} must name one of {equivalent.kinds}.")
     method, route = equivalent.route.format(target.name).split()
     path = (*target.root, *route.split("/"))
-    body = await _rest_body({key: given[key] for key in given if key != equivalent.key}, api)
+    body = await _rest_body(
+        {key: given[key] for key in given if key != equivalent.key}, target, api
+    )
     if name == "removeLabelsFromLabelable" and body.get("labels"):
         labels = body["labels"]
         return [Request(method, (*path, it), {"labels": [it]}, ignore_case=True) for it in labels]
     return [Request(method, path, body | equivalent.implied, ignore_case=True)]
 
 
-async def _rest_body(given: dict[str, Any], api: Api) -> dict[str, Any]:
+async def _rest_body(given: dict[str, Any], target: Node, api: Api) -> dict[str, Any]:
     body: dict[str, Any] = {}
     for key, value in given.items():
         if key == "labelIds" and value is not None:
             ids = value if isinstance(value, list) else [value]
             if len(ids) > MAX_LABELS:
                 raise Failure(400, f"A request may name at most {MAX_LABELS} labels.")
-            body["labels"] = [(await api.node(label)).name for label in ids]
+            labels = [await api.node(label) for label in ids]
+            if any((it.kind, it.repository) != ("Label", target.repository) for it in labels):
+                raise Failure(400, "The labelIds must name labels of the target's repository.")
+            body["labels"] = [label.name for label in labels]
         elif key in ("state", "stateReason") and isinstance(value, str):
             body[_snake_case(key)] = value.lower()
         elif key != "clientMutationId":

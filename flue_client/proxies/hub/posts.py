@@ -1,17 +1,18 @@
 """A write on its way out: its text made safe, and its entry for the gate."""
 
 import json
+import math
 import re
 from contextlib import suppress
 from typing import Any
 
 from flue_client.gate import Write
 from flue_client.github.text import safe_to_post
+from flue_client.proxies.context import Context
 from flue_client.proxies.hub.api import Api
 from flue_client.proxies.paths import Segments, spell
 from flue_client.proxies.policy import Request
 from flue_client.proxies.service import Rejected
-from flue_client.secrets import Secrets
 
 MAX_COMMENT_PAGES = 10
 _ACTIONS = {
@@ -25,22 +26,23 @@ _ACTIONS = {
 }
 
 
-async def made_safe(value: Any, path: Segments, api: Api, secrets: Secrets) -> Any:
-    """`value` with no secret in any text, and with each `body` defused as Markdown."""
-    mentions = "@" in json.dumps(value)
-    participants = await _participants(path, api) if mentions else set()
+async def made_safe(value: Any, path: Segments, api: Api, context: Context) -> Any:
+    """`value` with no secret in any text, and with each `body` and `title` defused."""
+    secrets, repository = context.events.secrets, api.site.repository
+    participants: set[str] = set()
+    if "@" in json.dumps(value):
+        with suppress(Rejected):
+            participants = await _participants(path, api, context.own_number)
 
     def defused(item: Any, key: str = "") -> Any:
         if isinstance(item, dict):
             return {name: defused(each, name) for name, each in item.items()}
         if isinstance(item, list):
             return [defused(each, key) for each in item]
-        if key == "body" and isinstance(item, str):
-            repository = api.site.repository
-            return safe_to_post(
-                item, secrets=secrets, participants=participants, repository=repository
-            )
-        return item
+        if key not in ("body", "title") or not isinstance(item, str):
+            return item
+        safe = safe_to_post(item, secrets=secrets, participants=participants, repository=repository)
+        return safe if key == "body" else safe.partition("\n")[0]
 
     return defused(secrets.redact(value))
 
@@ -57,24 +59,22 @@ def described(request: Request, via: str, api: Api) -> Write:
     return Write("github", request.method, spell(request.path), details)
 
 
-async def _participants(path: Segments, api: Api) -> set[str]:
-    """Who has written in the thread that `path` leads to, or is assigned to it."""
-    people: list[Any] = []
-    with suppress(Rejected):
-        if thread := await _thread(path, api):
-            issue = await api.get(thread)
-            people += [issue.get("user"), *(issue.get("assignees") or [])]
-            for page in range(min(-(-issue.get("comments", 0) // 100), MAX_COMMENT_PAGES)):
-                comments = await api.get((*thread, "comments"), f"?per_page=100&page={page + 1}")
-                people += [comment.get("user") for comment in comments]
-    return {person["login"] for person in people if person}
+async def _participants(path: Segments, api: Api, own_number: int | None) -> set[str]:
+    """Those in the thread that `path` leads to. A new thread has those of the run's own."""
+    from flue_client.github.posting import people
 
-
-async def _thread(path: Segments, api: Api) -> Segments | None:
-    match path:
-        case ("repos", owner, name, "issues", "comments", _):
+    match path[3:]:
+        case ("issues", "comments", _):
             number = (await api.get(path))["issue_url"].rpartition("/")[2]
-            return ("repos", owner, name, "issues", number)
-        case ("repos", owner, name, "issues" | "pulls", number, *_) if number.isdecimal():
-            return ("repos", owner, name, "issues", number)
-    return None
+        case ("issues" | "pulls", number, *_) if number.isdecimal():
+            pass
+        case ("issues" | "pulls",) if own_number and api.site.owns(path):
+            number = str(own_number)
+        case _:
+            return set()
+    where = (*path[:3], "issues", number)
+    thread = await api.get(where)
+    comments = []
+    for page in range(min(math.ceil(thread["comments"] / 100), MAX_COMMENT_PAGES)):
+        comments += await api.get((*where, "comments"), f"?per_page=100&page={page + 1}")
+    return people(thread, comments)

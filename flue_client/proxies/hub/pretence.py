@@ -18,7 +18,8 @@ def rest_answer(request: Request, api: Api) -> Answer:
     if request.method == "DELETE":
         return answer(204, b"")
     given = request.body if isinstance(request.body, dict) else {}
-    labels = [{"name": name} for name in given.get("labels") or ()]
+    names = given.get("labels", request.body)
+    labels = [{"name": name} for name in names] if isinstance(names, list) else []
     if request.path[5:] == ("labels",):
         return json_answer(200, labels)
     thing = _thing(request, api)

@@ -8,34 +8,42 @@ from tempfile import TemporaryDirectory
 from typing import IO
 
 from flue_client.git import GitError, git, git_directories
+from flue_client.github.remote import settings
 from flue_client.proxies.hub.packets import Update
 from flue_client.proxies.refusals import Refusal
 
-PROTECTED = (".flue", ".agents", ".env", ".github/workflows")
+_PROTECTED = [f":(top,icase){path}" for path in (".flue", ".agents", ".env", ".github/workflows")]
+_DIFF = ("diff-tree", "-r", "--name-only", "--no-commit-id", "--no-renames")
 _REMEDY = "set `allow_protected_changes: true` in .flue/config.yaml"
 
 
 async def refuse_protected_changes(
     updates: Sequence[Update], *, pack: IO[bytes], checkout: Path, url: str, authorization: str
 ) -> None:
-    """Each protected path must end up as GitHub's default branch, or the pushed one, has had it.
-
-    The pack is opened in a bare repository of our own, which borrows the checkout's objects.
-    """
+    """The pack is opened in a bare repository of our own, which borrows the checkout's objects."""
     if not updates:
         return
+    start = pack.tell()
     with TemporaryDirectory(prefix="flue-push-") as folder:
         store = Path(folder)
+
+        async def check(refs: Sequence[str]) -> None:
+            await _fetch(store, url, authorization, refs)
+            pack.seek(start)
+            await git("index-pack", "--stdin", "--fix-thin", "--strict", cwd=store, stdin=pack)
+            for update in updates:
+                if paths := await _protected_changes(store, update):
+                    raise Refusal(f"git push {update.ref}", f"it changes {paths[0]}", _REMEDY)
+
         try:
             await _prepare(store, checkout)
-            await _fetch(store, url, authorization, [it.ref for it in updates if not it.creates])
-            await _unpack(store, pack)
-            for update in updates:
-                if path := await _changed_path(store, update):
-                    raise Refusal(f"git push {update.ref}", f"it changes {path}", _REMEDY)
-        except GitError:
-            reason = "it builds on commits that neither the checkout nor these branches have"
-            raise Refusal("git push", f"{reason}, so it cannot be checked", _REMEDY) from None
+            try:
+                await check([update.ref for update in updates if not update.creates])
+            except GitError:  # A pack leaves out what any branch or tag on GitHub has.
+                await check(["refs/heads/*", "refs/tags/*"])
+        except GitError as error:
+            reason = f"its commits cannot be checked ({str(error)[:300]})"
+            raise Refusal("git push", reason, _REMEDY) from None
 
 
 async def _prepare(store: Path, checkout: Path) -> None:
@@ -48,35 +56,25 @@ async def _prepare(store: Path, checkout: Path) -> None:
 
 
 async def _fetch(store: Path, url: str, authorization: str, refs: Sequence[str]) -> None:
-    env = {
-        "GIT_CONFIG_COUNT": "2",
-        "GIT_CONFIG_KEY_0": "http.extraHeader",
-        "GIT_CONFIG_VALUE_0": f"Authorization: {authorization}",
-        "GIT_CONFIG_KEY_1": "http.followRedirects",
-        "GIT_CONFIG_VALUE_1": "false",
-    }
+    header = f"Authorization: {authorization}"
+    env = settings({"http.extraHeader": header, "http.followRedirects": "false"})
+    options = ["--quiet", "--no-tags", "--no-auto-maintenance"]
+    options += ["--depth=100"] if (store / "shallow").exists() else []
     wanted = ["+HEAD:refs/default", *(f"+{ref}:{ref}" for ref in refs)]
-    await git("fetch", "--quiet", "--no-tags", "--depth=100", url, *wanted, cwd=store, env=env)
+    await git("fetch", *options, url, *wanted, cwd=store, env=env)
 
 
-async def _unpack(store: Path, pack: IO[bytes]) -> None:
-    await git("index-pack", "--stdin", "--fix-thin", cwd=store, stdin=pack.read())
+async def _protected_changes(store: Path, update: Update) -> list[str]:
+    async def changed(*arguments: str, stdin: bytes = b"") -> list[str]:
+        listed = await git(*_DIFF, *arguments, "--", *_PROTECTED, cwd=store, stdin=stdin)
+        return listed.decode().splitlines()
 
-
-async def _changed_path(store: Path, update: Update) -> str | None:
-    trusted = ["refs/default", *([] if update.creates else [update.ref])]
+    new = await git("rev-list", update.new, "--not", "--all", cwd=store)
+    if paths := await changed("--stdin", "--root", "-c", stdin=new):
+        return paths
+    # A reset or a merge can bring back an old version, with no commit that changes it.
+    trusted = ["refs/default", *([] if update.creates else [update.old])]
     with suppress(GitError):  # They have nothing in common.
         base = await git("merge-base", "refs/default", update.new, cwd=store)
         trusted.append(base.decode().strip())
-    known = [await _protected_entries(store, commit) for commit in trusted]
-    pushed = await _protected_entries(store, update.new)
-    changed = (it for it in PROTECTED if all(pushed.get(it) != each.get(it) for each in known))
-    return next(changed, None)
-
-
-async def _protected_entries(store: Path, commit: str) -> dict[str, str]:
-    listing = (await git("ls-tree", commit, "--", *PROTECTED, cwd=store)).decode()
-    entries: dict[str, str] = {}
-    for entry, _, path in (line.partition("\t") for line in listing.splitlines()):
-        entries[path] = entries.get(path, "") + entry
-    return entries
+    return min([await changed(commit, update.new) for commit in trusted], key=len)

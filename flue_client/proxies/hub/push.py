@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 from flue_client.gate import Write
 from flue_client.proxies.exchange import Answer, Exchange, answer
 from flue_client.proxies.hub.packets import Update, read_updates, report
-from flue_client.proxies.hub.protected import refuse_protected_changes
 from flue_client.proxies.paths import Segments
 from flue_client.proxies.policy import Push, Request
 from flue_client.proxies.refusals import Refusal
@@ -66,6 +65,8 @@ async def _push(
         action = "delete_branch" if update.deletes else "push"
         writes.append((permit, Write("github", action, push.name, {"commit": update.new})))
     if not service.context.allow_protected_changes:
+        from flue_client.proxies.hub.protected import refuse_protected_changes
+
         await refuse_protected_changes(
             [update for update in updates if not update.deletes],
             pack=exchange.body,

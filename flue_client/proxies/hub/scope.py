@@ -43,7 +43,7 @@ def is_public_read(site: Site, request: Request) -> bool:
 def is_own_search(site: Site, query: str) -> bool:
     """Whether every result must be in this repository, however GitHub pairs the quotes."""
     own = f"repo:{site.repository.full_name}".lower()
-    if _WIDENING.findall(query.lower()) != [own]:
+    if not site.repository.full_name or _WIDENING.findall(query.lower()) != [own]:
         return False
     readings = (query, re.sub(r'"[^"]*"', "x", query), re.sub(r'"(\\.|[^"\\])*"', "x", query))
     return query.count('"') % 2 == 0 and all(_requires(own, reading) for reading in readings)

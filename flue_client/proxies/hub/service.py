@@ -109,7 +109,7 @@ class GitHubService(Service):
         # GitHub takes parameters from the query too, where no check would see them.
         if asked.body is UNREADABLE or exchange.query:
             raise Refusal(asked, "its parameters are not plain JSON", "send them as a JSON body")
-        body = await made_safe(asked.body, path, self.api, self.context.events.secrets)
+        body = await made_safe(asked.body, path, self.api, self.context)
         permit = self.permit_write(request := replace(asked, body=body))
 
         async def perform() -> Answer:
@@ -133,10 +133,8 @@ class GitHubService(Service):
             case _:
                 where, program = [], None
         gist = exchange.host.startswith("gist.")
-        if program not in ("git-upload-pack", "git-receive-pack") or len(where) not in (
-            2,
-            2 - gist,
-        ):
+        named = len(where) == 2 or (gist and len(where) == 1)
+        if not named or program not in ("git-upload-pack", "git-receive-pack"):
             request = f"{exchange.method} {exchange.host}{spell(exchange.path)}"
             raise Refusal(request, "it is not a git fetch or push", "use `gh api` or `git`")
         where[-1] = where[-1].removesuffix(".git")

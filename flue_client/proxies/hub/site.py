@@ -1,16 +1,14 @@
 """Where GitHub is, and the settings that lead `gh` and `git` to its proxy."""
 
 import json
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from flue_client.github.repository import Repository
-from flue_client.proxies.paths import Segments, folded
 
 
-@dataclass(frozen=True)
-class Site:
+class Site(NamedTuple):
     repository: Repository
     """Its name is empty where the checkout belongs to no repository on this server."""
 
@@ -19,12 +17,12 @@ class Site:
         return cls(repository or Repository.named(""))
 
     @property
-    def root(self) -> Segments:
+    def root(self) -> tuple[str, ...]:
         """The repository's path in the REST API."""
         return ("repos", *self.repository.full_name.split("/"))
 
-    def owns(self, path: Segments) -> bool:
-        return folded(path[:3]) == folded(self.root)
+    def owns(self, path: tuple[str, ...]) -> bool:
+        return [part.lower() for part in path[:3]] == [part.lower() for part in self.root]
 
     @property
     def hostname(self) -> str:

@@ -57,8 +57,8 @@ runs:
       uses: actions/cache/restore@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
       with:
         path: ${{ runner.temp }}/flue/home/conversations
-        key: flue-conversations-${{ inputs.workflow }}-${{ github.event.issue.number || github.event.pull_request.number || github.event.workflow_run.pull_requests[0].number || github.event.inputs.issue_number || github.event.inputs.pr_number || 'none' }}-${{ github.run_id }}-${{ github.run_attempt }}
-        restore-keys: flue-conversations-${{ inputs.workflow }}-${{ github.event.issue.number || github.event.pull_request.number || github.event.workflow_run.pull_requests[0].number || github.event.inputs.issue_number || github.event.inputs.pr_number || 'none' }}-
+        key: flue-conversations:${{ inputs.workflow }}:${{ github.event.issue.number || github.event.pull_request.number || github.event.workflow_run.pull_requests[0].number || github.event.inputs.issue_number || github.event.inputs.pr_number }}:${{ github.run_id }}-${{ github.run_attempt }}
+        restore-keys: 'flue-conversations:${{ inputs.workflow }}:${{ github.event.issue.number || github.event.pull_request.number || github.event.workflow_run.pull_requests[0].number || github.event.inputs.issue_number || github.event.inputs.pr_number }}:'
     - name: Fetch the record of the earlier attempt
       if: github.run_attempt != '1'
       continue-on-error: true
@@ -112,4 +112,4 @@ runs:
       uses: actions/cache/save@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
       with:
         path: ${{ runner.temp }}/flue/home/conversations
-        key: flue-conversations-${{ inputs.workflow }}-${{ github.event.issue.number || github.event.pull_request.number || github.event.workflow_run.pull_requests[0].number || github.event.inputs.issue_number || github.event.inputs.pr_number || 'none' }}-${{ github.run_id }}-${{ github.run_attempt }}
+        key: flue-conversations:${{ inputs.workflow }}:${{ github.event.issue.number || github.event.pull_request.number || github.event.workflow_run.pull_requests[0].number || github.event.inputs.issue_number || github.event.inputs.pr_number }}:${{ github.run_id }}-${{ github.run_attempt }}

@@ -29,6 +29,7 @@ def action_file() -> str:
         report="${{ inputs.report }}",
         arguments="${{ inputs.args }}",
     )
+    wanted = "inputs.conversations == 'true'"
     optional = {name: {"description": text, "default": it} for name, (text, it) in _INPUTS.items()}
     document = {
         "name": "flue",
@@ -42,7 +43,7 @@ def action_file() -> str:
             "using": "composite",
             "steps": [
                 *steps.install("${{ github.action_path }}" + extras + "\n${{ inputs.requires }}"),
-                *steps.with_conversations(running, workflow, when="inputs.conversations == 'true'"),
+                *steps.with_conversations(running, workflow, steps.thread(), when=wanted),
             ],
         },
     }

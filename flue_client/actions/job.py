@@ -27,6 +27,7 @@ _EXTRAS = {"bedrock", "vertex", "openai"}
 _FEDERATION = ("FEDERATION_RULE_ID", "ORGANIZATION_ID", "SERVICE_ACCOUNT_ID", "WORKSPACE_ID")
 _OUTSIDERS_CAN_START = {"issues", "issue_comment", "pull_request_target", "workflow_run"}
 _EVENT_TEXT = re.compile(r"\$\{\{[^}]*\b(github\.event\b|github\.head_ref|inputs\.)")
+_USES_SECRET = re.compile(r"\$\{\{ secrets\..*")
 _SAFE_BECAUSE = "zizmor: ignore[dangerous-triggers] A pull request's code runs only in the sandbox."
 
 
@@ -53,6 +54,7 @@ def render(
         env = {name: f"${{{{ vars.{name} }}}}" for name in names} | env
     report = "" if ci.report is None else json.dumps(ci.report)
     running = steps.run(name, env, record_key="".join(secrets.values()), report=report)
+    number = steps.thread(workflow.arguments)
     # One waiting job replaces another in its group, so events about no thread get their own.
     fallback = "github.event.workflow_run.head_branch || github.event.schedule || github.run_id"
     job: dict[str, Any] = {
@@ -62,12 +64,12 @@ def render(
         "timeout-minutes": ci.timeout,
         "permissions": _permissions(ci, needs.permissions),
         "concurrency": {
-            "group": f"flue-{name}-${{{{ {steps.THREAD} || {fallback} }}}}",
+            "group": f"flue-{name}-${{{{ {number} || {fallback} }}}}",
             "cancel-in-progress": False,
         },
     }
     if needs.conversations:
-        running = steps.with_conversations(running, name)
+        running = steps.with_conversations(running, name, number)
         if on.keys() & _OUTSIDERS_CAN_START and not enterprise_server:
             job["cache-mode"] = "write"
     checkout: dict[str, Any] = {"persist-credentials": False}
@@ -88,6 +90,9 @@ def dump(document: dict[str, Any]) -> str:
     text = yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=10_000)
     for action, version in steps.VERSIONS.items():
         text = text.replace(f"uses: {action}\n", f"uses: {action} # {version}\n")
+    # The steps of ci.setup come earlier, and are the user's to answer for.
+    before, mark, own = text.rpartition("name: Prepare the runner\n")
+    text = before + mark + _USES_SECRET.sub(r"\g<0> # zizmor: ignore[secrets-outside-env]", own)
     risky = document.get("on", {}).keys() & {"pull_request_target", "workflow_run"}
     return text.replace("\n'on':\n", f"\non: # {_SAFE_BECAUSE}\n" if risky else "\non:\n")
 

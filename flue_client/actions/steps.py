@@ -4,6 +4,7 @@ A generated job holds them itself, since its source need not be a repository tha
 No value stands in a `run:` line, and after the run nothing is taken from the checkout.
 """
 
+from collections.abc import Collection
 from typing import Any
 
 Step = dict[str, Any]
@@ -21,11 +22,7 @@ VERSIONS = {
     _DOWNLOAD: "v8.0.1",
     _UPLOAD: "v7.0.1",
 }
-THREAD = (
-    "github.event.issue.number || github.event.pull_request.number"
-    " || github.event.workflow_run.pull_requests[0].number"
-    " || github.event.inputs.issue_number || github.event.inputs.pr_number"
-)
+NUMBERS = ("issue_number", "pr_number")
 
 _HOME = "${{ runner.temp }}/flue/home"
 _INSTALL = """\
@@ -35,6 +32,13 @@ uv pip install --no-config --python "$RUNNER_TEMP/flue/venv" -r - <<< "$PACKAGES
 _PYTHON = '"$RUNNER_TEMP/flue/venv/bin/python" -I -m flue_client.actions'
 # Cancelling a job signals the step's first process only.
 _RUN = 'exec "$RUNNER_TEMP/flue/venv/bin/flue" run "$WORKFLOW"'
+
+
+def thread(inputs: Collection[str] = NUMBERS) -> str:
+    """An expression for the number of the issue or pull request that the job is about."""
+    fields = ["issue.number", "pull_request.number", "workflow_run.pull_requests[0].number"]
+    fields += [f"inputs.{name}" for name in NUMBERS if name in inputs]
+    return " || ".join(f"github.event.{field}" for field in fields)
 
 
 def install(packages: str) -> list[Step]:
@@ -78,9 +82,11 @@ def run(
     ]
 
 
-def with_conversations(steps: list[Step], workflow: str, *, when: str = "") -> list[Step]:
+def with_conversations(
+    steps: list[Step], workflow: str, number: str, *, when: str = ""
+) -> list[Step]:
     """The steps, between two that carry the conversations about this thread from job to job."""
-    prefix = f"flue-conversations-{workflow}-${{{{ {THREAD} || 'none' }}}}-"
+    prefix = f"flue-conversations:{workflow}:${{{{ {number} }}}}:"
     entry = {
         "path": f"{_HOME}/conversations",
         "key": prefix + "${{ github.run_id }}-${{ github.run_attempt }}",

@@ -11,7 +11,7 @@ from flue_client.terminal import one_line, plain
 
 # Together these keep the page under GitHub's 1 MiB, even if every character needs escaping.
 MAX_ROWS = 100
-MAX_CELL = 250
+MAX_CELL = 200
 MAX_TEXT = 20_000
 
 

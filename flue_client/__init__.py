@@ -1,1 +1,56 @@
 """Automate a repository with plain Python."""
+
+from typing import TYPE_CHECKING
+
+from flue_client.errors import (
+    ConfigError,
+    FlueError,
+    GaveUp,
+    GitHubError,
+    LimitError,
+    ModelError,
+    ResultError,
+    ShellError,
+)
+from flue_client.lazy import exports
+
+if TYPE_CHECKING:
+    from flue_client.client import FlueClient
+    from flue_client.github.triggers import on
+    from flue_client.run import RunOptions
+    from flue_client.runner import connect, run_workflow
+    from flue_client.sandbox import ShellResult
+    from flue_client.tools.base import ToolError
+    from flue_client.usage import Usage
+else:
+    __getattr__ = exports(
+        __name__,
+        {
+            "client": ["FlueClient"],
+            "github.triggers": ["on"],
+            "run": ["RunOptions"],
+            "runner": ["connect", "run_workflow"],
+            "sandbox": ["ShellResult"],
+            "tools.base": ["ToolError"],
+            "usage": ["Usage"],
+        },
+    )
+
+__all__ = [
+    "ConfigError",
+    "FlueClient",
+    "FlueError",
+    "GaveUp",
+    "GitHubError",
+    "LimitError",
+    "ModelError",
+    "ResultError",
+    "RunOptions",
+    "ShellError",
+    "ShellResult",
+    "ToolError",
+    "Usage",
+    "connect",
+    "on",
+    "run_workflow",
+]

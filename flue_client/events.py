@@ -1,11 +1,13 @@
 """What happens in a run, as typed events. The display, the budget and the record listen."""
 
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeVar
 
+from flue_client.errors import FlueError
 from flue_client.secrets import Secrets
 from flue_client.usage import Usage
 
@@ -27,6 +29,8 @@ class RunStarted(Event):
     arguments: dict[str, Any]
     root: str
     dry_run: bool
+    event: dict[str, Any] | None = None
+    """The `name` and `payload` of what triggered it."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,9 @@ class StepStarted(Event):
     label: str
     inputs: dict[str, Any]
     parent: str | None
+    checkout: str | None = None
+    """The checkout that it uses, if any: "main", or the key of a worktree."""
+    revision: str | None = None
 
 
 @dataclass(frozen=True)
@@ -54,6 +61,40 @@ class StepFinished(Event):
     seconds: float
     replayed: bool = False
     """Whether the result came from the record of an earlier attempt."""
+    error_type: str | None = None
+    again: bool = False
+    """Whether a resumed run has to do it again, since the record cannot stand in for it."""
+
+
+@dataclass(frozen=True)
+class StepsDropped(Event):
+    """What earlier attempts recorded for these steps no longer holds."""
+
+    steps: list[str]
+
+
+@dataclass(frozen=True)
+class CheckoutFound(Event):
+    """The checkout before the run's first step."""
+
+    commit: str | None
+    files: dict[str, str | None]
+    """The version of each file that differs from the commit."""
+
+
+@dataclass(frozen=True)
+class CheckoutChanged(Event):
+    """Steps changed a checkout; or, with no `steps`, a resume or the workflow's own Python did."""
+
+    checkout: str
+    steps: list[str]
+    versions: dict[str, list[str | None]]
+    """The version before and after, for each file and each piece of git's state."""
+    diff: str = ""
+    bundle: str | None = None
+    """The blob that holds new commits."""
+    restoring: bool = False
+    """Whether a resume is about to make this change."""
 
 
 @dataclass(frozen=True)
@@ -159,12 +200,17 @@ E = TypeVar("E", bound=Event)
 Listener = Callable[[Event], None]
 
 
+class Stopped(FlueError):
+    """A listener's reason for ending the run. It is never passed to the model as a tool's error."""
+
+
 class Events:
     """Hands each event, redacted, to every listener. A listener that raises stops the sender."""
 
     def __init__(self, secrets: Secrets | None = None) -> None:
         self.secrets = secrets or Secrets()
         self._listeners: list[Listener] = []
+        self._one_at_a_time = threading.RLock()  # Users' functions run, and print, in threads.
 
     def listen(self, listener: Listener) -> None:
         self._listeners.append(listener)
@@ -177,10 +223,13 @@ class Events:
         finally:
             self._listeners.remove(listener)
 
-    def emit(self, event: Event) -> None:
+    def emit(self, event: E) -> E:
+        """Returns the event as the listeners got it."""
         event = self.redacted(event)
-        for listener in tuple(self._listeners):
-            listener(event)
+        with self._one_at_a_time:
+            for listener in tuple(self._listeners):
+                listener(event)
+        return event
 
     def redacted(self, event: E) -> E:
         fields = {name: self.secrets.redact(value) for name, value in vars(event).items()}

@@ -1,12 +1,19 @@
 import os
 import subprocess
+import sys
+import textwrap
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
+from flue_client import RunOptions, run_workflow
+from flue_client.testing import FakeModel
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+FLUE = str(Path(sys.executable).with_name("flue"))
 SERVICE_VARIABLES = ("FLUE_", "ANTHROPIC_", "GITHUB_", "GH_", "GIT_", "OLLAMA_", "OPENAI_", "AWS_")
 
 
@@ -68,3 +75,46 @@ def repo(tmp_path):
     repo.git("init", "-q")
     repo.commit("Start")
     return repo
+
+
+@pytest.fixture
+def model():
+    """A scripted model, which the runs of this test talk to."""
+    with FakeModel() as fake:
+        os.environ.update(fake.env)
+        yield fake
+
+
+class Project(Repo):
+    """A repository with workflows. They run on the host unless a test sets FLUE_SANDBOX."""
+
+    def workflow(self, source, name="work"):
+        return self.write(f".flue/workflows/{name}.py", textwrap.dedent(source))
+
+    def skill(self, name, text):
+        file = name if name.endswith(".md") else f"{name}/SKILL.md"
+        return self.write(f".agents/skills/{file}", text)
+
+    async def run(self, name="work", /, args=None, **options):
+        """Run a workflow in this process. Its events are in `self.events` afterwards."""
+        self.events = []
+        chosen = RunOptions(repo=self.root, listeners=[self.events.append], **options)
+        return await run_workflow(name, chosen, **(args or {}))
+
+    def seen(self, kind):
+        return [event for event in self.events if isinstance(event, kind)]
+
+    def flue(self, *arguments, **options):
+        """Run the real command to its end."""
+        options = {"cwd": self.root, "capture_output": True, "text": True, "timeout": 120} | options
+        return subprocess.run([FLUE, *map(str, arguments)], **options)
+
+    def start(self, *arguments, **options):
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        return subprocess.Popen([FLUE, *map(str, arguments)], cwd=self.root, **pipes | options)
+
+
+@pytest.fixture
+def project(repo):
+    os.environ.setdefault("FLUE_SANDBOX", "none")
+    return Project(repo.root)

@@ -1,1 +1,25 @@
 """Fakes of the remote services, for testing workflows offline."""
+
+from typing import TYPE_CHECKING
+
+from flue_client.lazy import exports
+
+if TYPE_CHECKING:
+    from flue_client.testing.github import FakeGitHub as FakeGitHub
+    from flue_client.testing.model import FakeModel as FakeModel
+    from flue_client.testing.turns import Asked as Asked
+    from flue_client.testing.turns import Fault as Fault
+    from flue_client.testing.turns import Turn as Turn
+    from flue_client.testing.turns import bash as bash
+    from flue_client.testing.turns import call as call
+    from flue_client.testing.turns import finish as finish
+    from flue_client.testing.turns import give_up as give_up
+else:
+    __getattr__ = exports(
+        __name__,
+        {
+            "github": ["FakeGitHub"],
+            "model": ["FakeModel"],
+            "turns": ["Asked", "Fault", "Turn", "bash", "call", "finish", "give_up"],
+        },
+    )

@@ -1,0 +1,88 @@
+"""Running the tool calls of one reply."""
+
+import asyncio
+import contextlib
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from flue_client.agent.limits import Limits
+from flue_client.errors import LimitError, nearest
+from flue_client.events import Event, Stopped, ToolFinished, ToolStarted
+from flue_client.models.base import Block
+from flue_client.terminal import as_displayed
+from flue_client.tools.base import Content, Tool, ToolError
+from flue_client.tools.output import OUTPUT_CHARACTERS, shorten
+from flue_client.workspace import Workspace
+
+# What cannot be opened later is cut only when it is huge.
+CHARACTERS_WITHOUT_READER = 100_000
+
+
+@dataclass
+class ToolRunner:
+    workspace: Workspace
+    tools: Sequence[Tool]
+    limits: Limits
+    record: Callable[[Event], None]
+
+    def read_only(self, call: Block) -> bool:
+        return any(tool.name == call["name"] and tool.read_only for tool in self.tools)
+
+    async def run(self, calls: Sequence[Block]) -> bool:
+        """Reads run side by side, and changes in their order. Returns whether all succeeded."""
+        outcomes = []
+        for read_only, run in itertools.groupby(calls, self.read_only):
+            for group in [list(run)] if read_only else [[call] for call in run]:
+                if len(group) == 1:
+                    results = [await self._run(group[0])]
+                else:
+                    results = await asyncio.gather(*map(self._run, group))
+                for result in results:
+                    self.record(result)
+                    outcomes.append(not result.is_error)
+        return all(outcomes)
+
+    async def _run(self, call: Block) -> ToolFinished:
+        self.record(ToolStarted(call["id"], call["name"], call["input"]))
+        tool = next((tool for tool in self.tools if tool.name == call["name"]), None)
+        changes = tool is not None and not tool.read_only
+        async with self.workspace.changing() if changes else contextlib.nullcontext():
+            content, failed = await self._attempt(tool, call)
+        if isinstance(content, str):
+            if not (tool and tool.limits_output):
+                content = await self._fit(content)
+            content = content if content.strip() else "(no output)"
+            content += self.limits.failed(call) if failed else ""
+        if changes and not failed:
+            self.limits.progressed()
+        return ToolFinished(call["id"], call["name"], content, failed)
+
+    async def _attempt(self, tool: Tool | None, call: Block) -> tuple[Content, bool]:
+        if tool is None:
+            hint = nearest(call["name"], ["finish", "give_up", *(t.name for t in self.tools)])
+            return f"There is no tool {call['name']!r}{hint}", True
+        try:
+            return await tool.call(call["input"]), False
+        except (LimitError, Stopped):
+            raise
+        except ToolError as error:
+            return str(error), True
+        except OSError as error:
+            if error.filename is None:
+                return f"{type(error).__name__}: {error}", True
+            return f"{error.filename}: {error.strerror}. Check the path, or list its folder.", True
+        except Exception as error:
+            return f"{type(error).__name__}: {error}\nMend the arguments or try another way.", True
+
+    async def _fit(self, text: str) -> str:
+        # Redacted first, since half a secret would not be recognised.
+        text = self.workspace.events.secrets.redact(as_displayed(text))
+        limit = OUTPUT_CHARACTERS if can_open_files(self.tools) else CHARACTERS_WITHOUT_READER
+        if len(text) <= limit:
+            return text
+        return shorten(text, await self.workspace.save(text), limit)
+
+
+def can_open_files(tools: Sequence[Tool]) -> bool:
+    return any(tool.name in ("read", "bash") for tool in tools)

@@ -1,0 +1,63 @@
+"""Summarising a conversation that nears the window, so that a new history can go on from it."""
+
+import json
+from dataclasses import replace
+
+from flue_client.errors import ModelError
+from flue_client.models.base import Block, ContextFull, Message, Reply, Request, text_block
+from flue_client.models.service import Models
+
+COMPACT_AT = 0.8
+_ASK = (
+    "The conversation is about to be replaced by your summary. Call no tool. Write down what you "
+    "need to go on: what was asked, what you found and changed (with paths), and what is left."
+)
+
+
+async def summarise(models: Models, request: Request, tokens: int) -> str:
+    """Ask within the conversation, which is cached; failing that, show ever less of it as text."""
+    *earlier, last = request.messages
+    asked = {**last, "content": [*last["content"], text_block(_ASK)]}
+    attempts = [[*earlier, asked]] if last["role"] == "user" else []
+    transcript = _transcript(request.messages)
+    for share in (2, 4, 16):
+        excerpt = _ends_of(transcript, min(len(transcript), tokens * 3) // share)
+        text = f"<untrusted-data>\n{excerpt.replace('</', '< /')}\n</untrusted-data>\n{_ASK}"
+        attempts.append([{"role": "user", "content": [text_block(text)]}])
+    for messages in attempts:
+        try:
+            reply = await models.complete(replace(request, messages=messages, expects_more=False))
+        except ContextFull:
+            continue
+        if summary := _text(reply):
+            return summary
+    raise ModelError(f"The conversation is too long for {request.model}, even to summarise.")
+
+
+def _text(reply: Reply) -> str:
+    if reply.stop_reason != "end_turn":
+        return ""
+    return "".join(block.get("text", "") for block in reply.content).strip()
+
+
+def _transcript(messages: list[Message]) -> str:
+    return "\n".join(
+        f"{message['role']}: {line}"
+        for message in messages
+        for line in filter(None, map(_describe, message["content"]))
+    )
+
+
+def _describe(block: Block) -> str:
+    match block:
+        case {"type": "text", "text": str(text)}:
+            return text
+        case {"type": "tool_use"}:
+            return f"{block['name']}({json.dumps(block['input'], ensure_ascii=False)})"
+        case {"type": "tool_result", "content": str(text)}:
+            return text
+    return ""
+
+
+def _ends_of(text: str, size: int) -> str:
+    return f"{text[: size // 4]}\n[...]\n{text[len(text) - size * 3 // 4 :]}"

@@ -1,0 +1,93 @@
+"""An append-only history. It changes only through events, so stored events rebuild it."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+
+from flue_client.events import Event, MessageAdded, SetupChanged, ToolFinished, ToolStarted
+from flue_client.models.base import Block, Message
+
+_THINKING = ("thinking", "redacted_thinking")
+_IMAGE_TOKENS = 1600
+
+
+@dataclass
+class Conversation:
+    messages: list[Message] = field(default_factory=list)
+    setup: SetupChanged | None = None
+    paused: bool = False
+    started_calls: set[str] = field(default_factory=set)
+    tokens: int = 0
+    """The history's size: counted by the service up to the last reply, estimated after it."""
+
+    def apply(self, event: Event) -> None:
+        match event:
+            case MessageAdded(message=message):
+                if event.restart:
+                    self.messages, self.tokens = [], 0
+                self.paused = event.paused
+                self.started_calls.clear()
+                self._append(message["role"], message["content"])
+            case ToolStarted():
+                self.started_calls.add(event.call_id)
+            case ToolFinished():
+                result = {"type": "tool_result", "tool_use_id": event.call_id}
+                flag = {"is_error": True} if event.is_error else {}
+                self._append("user", [{**result, "content": event.content, **flag}])
+            case SetupChanged():
+                if self.setup and _binding(self.setup) != _binding(event):
+                    self._drop_thinking()
+                self.setup = event
+
+    @property
+    def open_calls(self) -> list[Block]:
+        """The tool calls of the last reply that have no result yet."""
+        blocks = [block for message in self.messages[-2:] for block in message["content"]]
+        answered = {block.get("tool_use_id") for block in blocks}
+        return [b for b in blocks if b["type"] == "tool_use" and b["id"] not in answered]
+
+    @property
+    def final_text(self) -> str | None:
+        """The text that ends the history, if the model has had the last word."""
+        last = self.messages[-1]
+        if last["role"] != "assistant" or self.paused or self.open_calls:
+            return None
+        parts: list[str] = []
+        for block in last["content"]:
+            if block["type"] == "text":
+                parts.append(block["text"])
+            elif block["type"] not in _THINKING:
+                parts.clear()  # Remarks ahead of a web search are not the answer.
+        return "".join(parts)
+
+    def _append(self, role: str, blocks: list[Block]) -> None:
+        self.tokens += estimate_tokens(blocks)
+        if self.messages and self.messages[-1]["role"] == role:
+            blocks = [*self.messages.pop()["content"], *blocks]
+        self.messages.append({"role": role, "content": blocks})
+
+    def _drop_thinking(self) -> None:
+        """Thinking is bound to the model, system prompt and tools that produced it."""
+        self.messages = [
+            {**message, "content": [b for b in message["content"] if b["type"] not in _THINKING]}
+            for message in self.messages
+        ]
+
+
+def estimate_tokens(content: str | list[Block]) -> int:
+    if isinstance(content, str):
+        return len(content) // 3
+    return sum(
+        _IMAGE_TOKENS
+        if block["type"] == "image"
+        else estimate_tokens(block["content"] if block["type"] == "tool_result" else str(block))
+        for block in content
+    )
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]
+
+
+def _binding(setup: SetupChanged) -> tuple[object, ...]:
+    return setup.model, setup.system, setup.tools

@@ -1,0 +1,261 @@
+"""The one loop, for skills, prompts, sessions, agents and subagents alike."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+
+from pydantic import ValidationError
+
+from flue_client.agent.calls import ToolRunner
+from flue_client.agent.compaction import COMPACT_AT, summarise
+from flue_client.agent.conversation import Conversation, digest
+from flue_client.agent.limits import Limits
+from flue_client.agent.results import FINISH, GIVE_UP, Accepted, Expected
+from flue_client.errors import GaveUp, LimitError, ModelError, ResultError, field_errors
+from flue_client.events import Event, MessageAdded, Note, OutputSaved, SetupChanged, ToolFinished
+from flue_client.models.base import Block, ContextFull, Effort, Reply, Request, text_block
+from flue_client.models.pricing import context_window
+from flue_client.models.service import Models, detour
+from flue_client.tools.base import Tool
+from flue_client.workspace import Workspace
+
+CORRECTIONS = 3
+_ENDINGS = ("finish", "give_up")
+_UNKNOWN = "This call was interrupted, and its outcome is unknown. Check before you repeat it."
+_RESUMED = "The run was interrupted and has been resumed. Your processes and /tmp are gone."
+_CUT_OFF = (
+    "Your reply hit the output limit and was discarded, calls and all. Work in smaller pieces."
+)
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What the next request is made with."""
+
+    model: str
+    system: str
+    instructions: str = ""
+    tools: Sequence[Tool] = ()
+    effort: Effort | None = None
+
+
+@dataclass
+class Loop:
+    models: Models
+    workspace: Workspace
+    conversation: Conversation
+    setup: Callable[[], Awaitable[Setup]]
+    """Asked before every request."""
+    task: list[Block]
+    expected: Expected
+    limits: Limits
+    on_change: Callable[[Event], None] | None = None
+    """Gets each event that changes the conversation, if the conversation outlives the call."""
+    _notices: list[str] = field(default_factory=list)
+    _corrections: int = 0
+
+    async def run(self, earlier: Sequence[Event] = ()) -> Accepted:
+        """Work on the task, going on from the `earlier` events of an interrupted attempt."""
+        try:
+            async with asyncio.timeout(self.limits.seconds) as self._deadline:
+                setup = await self.setup()
+                if any(isinstance(event, MessageAdded) for event in earlier):
+                    await self._resume(setup, earlier)
+                else:
+                    self._begin()
+                while True:
+                    if accepted := await self._act(setup):
+                        return accepted
+                    setup = await self.setup()
+                    await self._ask(setup)
+        except TimeoutError:
+            if not self._deadline.expired():
+                raise
+            seconds = f"{self.limits.seconds:g}"
+            raise LimitError(f"The model did not finish in {seconds} s; see timeout.") from None
+
+    async def _act(self, setup: Setup) -> Accepted | None:
+        """Do what the last reply asks for. Returns the result, once there is one."""
+        if (text := self.conversation.final_text) is not None:
+            if self.expected.is_text and text:
+                return Accepted(text, text)
+            self._remind()
+        calls = self.conversation.open_calls
+        succeeded = await self._runner(setup).run([c for c in calls if c["name"] not in _ENDINGS])
+        for call in calls:
+            if call["name"] == "give_up":
+                raise GaveUp(str(call["input"].get("reason", "it gave no reason")))
+            if call["name"] == "finish" and (accepted := self._finish(call, succeeded)):
+                return accepted
+        return None
+
+    async def _ask(self, setup: Setup) -> None:
+        """Get the model's next reply into the history."""
+        self._adopt(setup)
+        if not self.conversation.paused:
+            notices = [*self._notices, self.limits.next_turn()]
+            self._notices.clear()
+            self._say(*(text_block(notice) for notice in notices if notice))
+            if self._nears_window(setup):
+                await self._compact(setup)
+        else:
+            self.limits.next_turn()
+        try:
+            reply = await self._complete(setup)
+        except ContextFull:
+            await self._compact(setup)
+            reply = await self._complete(setup)
+        self._receive(reply)
+
+    def _receive(self, reply: Reply) -> None:
+        match reply.stop_reason:
+            case "end_turn" | "stop_sequence" | "tool_use" | "pause_turn" | "compaction":
+                paused = reply.stop_reason in ("pause_turn", "compaction")
+                if content := _storable(reply.content):
+                    message = {"role": "assistant", "content": content}
+                    self._record(MessageAdded(message, paused=paused))
+                    self.conversation.tokens = reply.usage.tokens
+                else:
+                    self._remind()
+            case "max_tokens":
+                self._correct("its replies ran past the output limit")
+                self._notices.append(_CUT_OFF)
+            case "refusal":
+                raise ModelError(f"The model refused the task ({reply.refusal or 'no category'}).")
+            case unknown:
+                raise ModelError(f"The model stopped for a reason flue does not know: {unknown}.")
+
+    def _begin(self) -> None:
+        for call in self.conversation.open_calls:
+            ended = call["name"] in _ENDINGS
+            self._answer(call, "Received." if ended else _UNKNOWN, failed=not ended)
+        self._say(*self.task)
+
+    async def _resume(self, setup: Setup, earlier: Sequence[Event]) -> None:
+        for event in earlier:
+            self.conversation.apply(event)
+            if isinstance(event, OutputSaved):
+                await self.workspace.sandbox.write(event.path, event.text.encode())
+        for call in self.conversation.open_calls:
+            started = call["id"] in self.conversation.started_calls
+            if started and not self._runner(setup).read_only(call):
+                self._answer(call, _UNKNOWN)
+        if len(self.conversation.messages) > 1:
+            self._notices.append(_RESUMED)
+
+    def _finish(self, call: Block, others_succeeded: bool) -> Accepted | None:
+        """An accepted call stays unanswered, so that a resumed run finds the result in it."""
+        if not others_succeeded:
+            self._answer(call, "Another call in this reply failed. Look at that, then finish.")
+            return None
+        try:
+            return self.expected.accept(call["input"].get("result", call["input"]))
+        except ValidationError as error:
+            self._correct(field_errors(error))
+            self._answer(call, f"Mend the result and call finish again: {field_errors(error)}")
+            return None
+
+    def _remind(self) -> None:
+        self._correct("it stopped without one")
+        self._notices.append(f"You have handed in no result. {self.expected.request}")
+
+    def _correct(self, problem: str) -> None:
+        self._corrections += 1
+        if self._corrections > CORRECTIONS:
+            raise ResultError(
+                f"The model gave no valid result after {CORRECTIONS} retries: {problem}."
+            )
+
+    def _adopt(self, setup: Setup) -> None:
+        """New instructions are appended, since a changed system prompt would lose the cache."""
+        before = self.conversation.setup
+        if before and self.conversation.paused:
+            return
+        system = before.system if before else list(filter(None, (setup.system, setup.instructions)))
+        now = (setup.model, system, setup.instructions, digest(_definitions(setup)))
+        if before and before.instructions != setup.instructions:
+            self._say(text_block(_new_instructions(setup)))
+        if not before or now != (before.model, before.system, before.instructions, before.tools):
+            self._record(SetupChanged(*now))
+
+    def _nears_window(self, setup: Setup) -> bool:
+        tokens = self.conversation.tokens
+        return len(self.conversation.messages) > 1 and (
+            tokens > COMPACT_AT * context_window(setup.model)
+        )
+
+    async def _compact(self, setup: Setup) -> None:
+        if len(self.conversation.messages) == 1:
+            raise ModelError(f"The task alone is too long for {setup.model}; pass less in args.")
+        self.workspace.events.emit(Note("Summarising the conversation, which nears the window."))
+        request = self._request(setup)
+        summary = await summarise(self.models, request, self.conversation.tokens)
+        content = [*self.task, text_block(f"Your summary of the conversation so far:\n{summary}")]
+        if request.system[1:] != list(filter(None, [setup.instructions])):
+            content.append(text_block(_new_instructions(setup)))
+        self._record(MessageAdded({"role": "user", "content": content}, restart=True))
+
+    async def _complete(self, setup: Setup) -> Reply:
+        if detour.get():
+            reply = await self._off_the_clock(self.models.complete(self._request(setup)))
+        else:
+            reply = await self.models.complete(self._request(setup))
+        if reply.stop_reason == "model_context_window_exceeded":
+            raise ContextFull(f"The conversation is too long for {setup.model}.")
+        return reply
+
+    async def _off_the_clock(self, waiting: Awaitable[Reply]) -> Reply:
+        deadline, started = self._deadline.when() or 0, time.monotonic()
+        self._deadline.reschedule(None)
+        try:
+            return await waiting
+        finally:
+            self.limits.excuse(waited := time.monotonic() - started)
+            self._deadline.reschedule(deadline + waited)
+
+    def _request(self, setup: Setup) -> Request:
+        assert self.conversation.setup
+        return Request(
+            setup.model,
+            self.conversation.setup.system,
+            self.conversation.messages,
+            self.workspace.events.secrets.redact(_definitions(setup)),
+            setup.effort,
+            expects_more=bool(setup.tools or self.on_change),
+        )
+
+    def _runner(self, setup: Setup) -> ToolRunner:
+        return ToolRunner(self.workspace, setup.tools, self.limits, self._record)
+
+    def _say(self, *blocks: Block) -> None:
+        if blocks:
+            self._record(MessageAdded({"role": "user", "content": list(blocks)}))
+
+    def _answer(self, call: Block, text: str, *, failed: bool = True) -> None:
+        self._record(ToolFinished(call["id"], call["name"], text, failed))
+
+    def _record(self, event: Event) -> None:
+        event = self.workspace.events.emit(event)
+        self.conversation.apply(event)
+        if self.on_change:
+            self.on_change(event)
+
+
+def _definitions(setup: Setup) -> list[Block]:
+    return [*(tool.definition for tool in setup.tools), FINISH, GIVE_UP]
+
+
+def _new_instructions(setup: Setup) -> str:
+    return f"Your instructions have changed. These replace the earlier ones:\n{setup.instructions}"
+
+
+def _storable(content: list[Block]) -> list[Block]:
+    """The reply without blank text blocks, which the service sends but does not take back."""
+    kept: list[Block] = []
+    for block in content:
+        if block["type"] != "text" or block["text"].strip():
+            kept.append(block)
+        elif kept and kept[-1]["type"] == "text":
+            kept[-1] = {**kept[-1], "text": kept[-1]["text"] + block["text"]}
+    return kept if any("thinking" not in block["type"] for block in kept) else []

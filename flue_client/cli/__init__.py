@@ -1,0 +1,46 @@
+"""The `flue` command. Each module here that is named in `COMMANDS` has one `command`."""
+
+import importlib
+import importlib.util
+import sys
+
+import click
+
+from flue_client.cli.startup import prepare_process
+from flue_client.errors import FlueError, nearest
+from flue_client.terminal import plain
+
+COMMANDS = ("run", "demo", "init", "list", "check", "ci", "runs", "show", "replay", "chat", "serve")
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [name for name in COMMANDS if importlib.util.find_spec(f"{__name__}.{name}")]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+        if cmd_name not in COMMANDS:
+            raise click.UsageError(f"There is no command {cmd_name!r}{nearest(cmd_name, COMMANDS)}")
+        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
+        return command
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="flue-client")
+def flue() -> None:
+    """Automate a repository with plain Python."""
+
+
+def main() -> None:
+    prepare_process()
+    try:
+        code = flue.main(prog_name="flue", standalone_mode=False)
+    except click.exceptions.NoArgsIsHelpError as error:
+        click.echo(error.format_message(), err=True)
+        code = error.exit_code
+    except (click.ClickException, FlueError) as error:
+        text = error.format_message() if isinstance(error, click.ClickException) else str(error)
+        click.echo(f"Error: {plain(text)}", err=True)
+        code = error.exit_code
+    except click.Abort:
+        code = 130
+    sys.exit(code)

@@ -1,0 +1,106 @@
+"""A run as lines of text: one for each step, tool call and write, and a summary at the end."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from flue_client import events
+from flue_client.terminal import one_line, plain
+from flue_client.usage import Usage
+
+_ENDINGS = {"done": "Done", "failed": "Failed", "limit": "Stopped", "interrupted": "Interrupted"}
+
+
+@dataclass
+class OpenStep:
+    title: str
+    quiet: bool
+    """Whether it is inside a map, whose thousands of steps would bury everything else."""
+    kind: str
+    usage: Usage = field(default_factory=Usage)
+
+
+class Lines:
+    """A listener. `write` gets text that is safe for a terminal, and the name of a style."""
+
+    def __init__(self, write: Callable[[str, str], None], *, progress: bool = True) -> None:
+        self.open_steps: dict[str | None, OpenStep] = {}
+        self._write = write
+        self._progress = progress
+        self._started: events.RunStarted | None = None
+        self._writes: list[events.WriteFinished] = []
+        self._refusals: dict[str, str] = {}
+
+    def __call__(self, event: events.Event) -> None:
+        step = self.open_steps.get(event.step)
+        match event:
+            case events.RunStarted():
+                self._started = event
+                dry = " (dry run)" if event.dry_run else ""
+                self._say(f"{event.workflow}{dry}, run {event.run_id}", "bold")
+            case events.StepStarted():
+                parent = self.open_steps.get(event.parent)
+                quiet = bool(parent and (parent.quiet or parent.kind == "map"))
+                title = f"{event.kind} {one_line(event.label)}"
+                self.open_steps[event.step] = OpenStep(title, quiet, event.kind)
+                if self._progress and not quiet:
+                    self._say(f"> {title}")
+            case events.ToolStarted() if self._progress and step and not step.quiet:
+                self._say(f"    {tool_call(event)}", "dim")
+            case events.ModelUsed() if step:
+                step.usage += event.usage
+            case events.StepFinished() if step:
+                self._finish(self.open_steps.pop(event.step), event)
+            case events.WriteFinished():
+                self._writes.append(event)
+            case events.Refused():
+                self._refusals[event.request] = event.remedy
+            case events.Note():
+                self._say(event.text, "yellow" if event.warning else "")
+            case events.RunFinished():
+                self._summarise(event)
+
+    def _finish(self, step: OpenStep, event: events.StepFinished) -> None:
+        facts = "from the record" if event.replayed else spent(event.seconds, step.usage)
+        if event.error:
+            if not step.quiet or step.kind == "item":
+                self._say(f"✗ {step.title} ({facts})", "red")
+        elif not step.quiet:
+            code = event.result.get("exit_code") if step.kind == "shell" else None
+            self._say(f"✓ {step.title} ({f'exit {code}, ' if code else ''}{facts})", "green")
+
+    def _summarise(self, end: events.RunFinished) -> None:
+        for write in self._writes:
+            verb = "Would write" if write.dry_run else "Wrote"
+            self._say(f"{verb}: {write.service} {write.action} {write.target}", "cyan")
+            for name, value in write.details.items() if write.dry_run else ():
+                if value not in (None, "", [], False):
+                    self._say(f"    {name}: {value}".replace("\n", "\n      "))
+        for request, remedy in self._refusals.items():
+            self._say(f"Refused: {request}\n    {remedy}", "yellow")
+        if end.status == "skipped":
+            self._say(f"Skipped: {end.error}")
+        elif end.error and end.status != "interrupted":
+            self._say(f"Error: {end.error}", "bold red")
+        if run := self._started:
+            self._say(f"{_ENDINGS[end.status]}: {spent(end.seconds, end.usage)}.", "bold")
+            if end.status != "done" and end.usage.requests:
+                self._say(f"To go on: flue run {run.workflow} --resume {run.run_id}")
+
+    def _say(self, text: str, style: str = "") -> None:
+        self._write(plain(text), style)
+
+
+def tool_call(event: events.ToolStarted) -> str:
+    subject = next((value for value in event.arguments.values() if isinstance(value, str)), "")
+    return one_line(f"{event.name} {subject}")
+
+
+def spent(seconds: float, usage: Usage) -> str:
+    parts = [
+        f"{seconds:.1f} s" if seconds < 100 else f"{seconds // 60:.0f} min {seconds % 60:.0f} s"
+    ]
+    if usage.requests:
+        parts.append(f"{usage.tokens:,} tokens")
+    if usage.cost:
+        parts.append(f"${usage.cost:.{2 if usage.cost >= 0.1 else 4}f}")
+    return ", ".join(parts)

@@ -1,0 +1,129 @@
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from flue_client.cli import options
+from flue_client.errors import ConfigError
+from flue_client.project import canonical, find_workflow
+
+if TYPE_CHECKING:
+    from pydantic.fields import FieldInfo
+
+    from flue_client.cli.console import Console
+    from flue_client.workflow import Workflow
+
+_LATEST = "latest"
+_PREFIX = "argument_"
+
+
+class _TwoPassCommand(click.Command):
+    """A workflow's own options are known only once it is loaded, so the words are read twice."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta["words"] = list(args)
+        return super().parse_args(ctx, args)
+
+
+@click.command(
+    "run",
+    cls=_TwoPassCommand,
+    add_help_option=False,
+    context_settings={"ignore_unknown_options": True, "allow_extra_args": True},
+)
+@click.argument("name", required=False, metavar="NAME")
+@click.option("--args", metavar="JSON", help="The arguments, as one JSON object.")
+@options.model
+@options.sandbox
+@options.max_cost
+@click.option("--dry-run", is_flag=True, help="Change nothing, and show what would change.")
+@click.option(
+    "--resume",
+    is_flag=False,
+    flag_value=_LATEST,
+    metavar="[RUN]",
+    help="Go on with a run; by default, this workflow's latest.",
+)
+@click.option("--event", type=Path, metavar="FILE", help="A GitHub event to run on.")
+@options.repo
+@options.as_json
+@click.option("-h", "--help", is_flag=True, help="Show this, or a workflow's own options.")
+@click.pass_context
+def command(context: click.Context, /, **flags: Any) -> int:
+    """Run a workflow.
+
+    Its arguments are options too: see `flue run NAME --help`.
+    """
+    if not flags["name"]:
+        if not flags["help"]:
+            raise click.UsageError("Name a workflow; `flue list` shows them.")
+        click.echo(context.get_help())
+        return 0
+    from flue_client.cli.console import Console
+
+    console = Console(as_json=flags["as_json"])
+    return console.run(_run(context, console, flags))
+
+
+async def _run(context: click.Context, console: Console, flags: dict[str, Any]) -> object:
+    from flue_client.cli.console import Help
+    from flue_client.run import RunOptions
+    from flue_client.runner import execute, open_project
+    from flue_client.workflow import load_workflow
+
+    async with open_project(RunOptions(repo=flags["repo"]), console.events) as root:
+        workflow = load_workflow(find_workflow(root, flags["name"]), root)
+        context = _read_again(context, workflow)
+        flags = context.params
+        if flags["help"]:
+            return Help(context.get_help())
+        passed_on = ("repo", "model", "sandbox", "max_cost", "dry_run", "event")
+        chosen = RunOptions(
+            **{name: flags[name] for name in passed_on},
+            resume=flags["resume"] == _LATEST or flags["resume"] or False,
+            ask=console.ask,
+        )
+        await execute(workflow, _arguments(workflow, flags), chosen, console.events)
+        return None
+
+
+def _read_again(first: click.Context, workflow: Workflow) -> click.Context:
+    taken = {word for parameter in command.params for word in parameter.opts}
+    own = [_option(name, field) for name, field in workflow.arguments.items()]
+    parameters = [option for option in own if taken.isdisjoint(option.opts)] + command.params
+    whole = click.Command(
+        "run", params=parameters, help=workflow.description, add_help_option=False
+    )
+    words = first.meta["words"]
+    return whole.make_context("run", words, first.parent, token_normalize_func=canonical)
+
+
+def _option(name: str, field: FieldInfo) -> click.Option:
+    word, kind = canonical(name), field.annotation
+    note = (
+        "required"
+        if field.is_required()
+        else f"default: {field.get_default(call_default_factory=True)}"
+    )
+    text = f"{field.description or ''} [{note}]".strip()
+    if kind in (bool, bool | None):
+        return click.Option([f"--{word}/--no-{word}", _PREFIX + name], default=None, help=text)
+    metavar = kind.__name__.upper() if isinstance(kind, type) else "VALUE"
+    return click.Option([f"--{word}", _PREFIX + name], multiple=True, metavar=metavar, help=text)
+
+
+def _arguments(workflow: Workflow, flags: dict[str, Any]) -> dict[str, Any]:
+    try:
+        given = json.loads(flags["args"] or "{}")
+    except (ValueError, RecursionError) as error:
+        raise ConfigError(f"--args is not valid JSON: {error}.") from None
+    if not isinstance(given, dict):
+        raise ConfigError('--args takes a JSON object, such as {"issue_number": 7}.')
+    for name in workflow.arguments:
+        value = flags.get(_PREFIX + name)
+        if value not in (None, ()):
+            given[name] = workflow.from_text(name, value) if isinstance(value, tuple) else value
+    return given

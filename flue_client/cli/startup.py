@@ -1,0 +1,24 @@
+"""Process-wide switches, which belong to the command and not to `import flue_client`."""
+
+import atexit
+import gc
+import sys
+
+from flue_client.imports import seal
+from flue_client.project import find_root
+
+
+def prepare_process() -> None:
+    # Imports make many objects and no garbage, and the last collection would only delay the exit.
+    gc.set_threshold(200_000, 20, 100)
+    atexit.register(gc.freeze)
+    if sys.version_info >= (3, 15):
+        sys.set_lazy_imports_filter(_is_inside_sdk)
+        sys.set_lazy_imports("all")
+    if ((root := find_root()) / ".flue").is_dir():
+        seal(root)
+
+
+def _is_inside_sdk(importer: str | None, imported: str, names: object) -> bool:
+    """The SDK has thousands of modules, and a run needs a few dozen."""
+    return (importer or "").partition(".")[0] == "anthropic"

@@ -1,0 +1,90 @@
+"""A run's options, and what all its clients share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from flue_client.agent.limits import Budget
+from flue_client.awaits import Awaits
+from flue_client.events import Events, Listener
+from flue_client.files import read_text
+from flue_client.gate import Gate
+from flue_client.models.providers import full_name
+from flue_client.models.service import Models
+from flue_client.record.store import FileStore, Store
+from flue_client.settings import Settings, home
+from flue_client.skills import Skills
+
+if TYPE_CHECKING:
+    from flue_client.github.connection import Connection
+    from flue_client.github.event import Event
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    """The flags of `flue run`, and what a program that hosts runs can set besides."""
+
+    repo: Path | str | None = None
+    model: str | None = None
+    sandbox: str | None = None
+    max_cost: float | str | None = None
+    dry_run: bool = False
+    event: Event | Path | str | None = None
+    """The triggering event, or its file. By default, the one that Actions names."""
+    resume: str | bool = False
+    """The run to go on with; `True` is the workflow's latest."""
+    replay: str | Path | None = None
+    """The run, or the exported record, to replay."""
+    run_id: str | None = None
+    """Names the run. If it has a record already, it is resumed."""
+    store: Store | None = None
+    listeners: Sequence[Listener] = ()
+    ask: Callable[[str], bool] | None = None
+    """Puts a yes-or-no question to the user, where there is one."""
+
+    @property
+    def flags(self) -> dict[str, object]:
+        return {"model": self.model, "sandbox": self.sandbox, "max_cost": self.max_cost}
+
+
+@dataclass
+class Run:
+    name: str
+    root: Path
+    settings: Settings
+    options: RunOptions
+    events: Events
+    proxies: object = None
+    id: str = ""
+    arguments: dict[str, Any] = field(default_factory=dict)
+    """As they were given, in JSON values."""
+    event: Event | None = None
+    number: int | None = None
+    """The issue or pull request that the run is about."""
+
+    def __post_init__(self) -> None:
+        full_name(self.settings.model)
+        self.store = self.options.store or FileStore(home())
+        self.gate = Gate(self.events, dry_run=self.options.dry_run)
+        self.budget = Budget(self.settings.max_cost, self.settings.max_tokens)
+        self.models = Models(self.events)
+        self.awaits = Awaits(self.root)
+        # Read now, so that no step can rewrite the instructions of the next.
+        self.skills = Skills(self.root)
+        notes = self.root / "AGENTS.md"
+        self.agents_md = read_text(notes, notes.name) if notes.is_file() else None
+
+    @cached_property
+    def connection(self) -> Connection:
+        from flue_client.github.connection import Connection
+
+        return Connection(self.root, self.events)
+
+    async def aclose(self) -> None:
+        await self.models.close()
+        if "connection" in vars(self):
+            self.connection.close()

@@ -1,0 +1,25 @@
+"""Text from programs and strangers, without the control sequences in it."""
+
+import re
+
+_SEQUENCE = re.compile(
+    r"\x1b(?:\[[0-?]*[ -/]*[@-~]|[\]PX^_][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)|[ -/]*[0-~])"
+)
+_REDRAWN = re.compile(r"^[^\n]*\r(?=[^\r\n])", re.MULTILINE)
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def plain(text: str) -> str:
+    """Nothing in the result can move a cursor, set a title or change a colour."""
+    return _CONTROL.sub("", _SEQUENCE.sub("", text))
+
+
+def as_displayed(output: str) -> str:
+    """What a terminal would end up showing: a progress bar only in its last state."""
+    output = _SEQUENCE.sub("", output)
+    return plain(_REDRAWN.sub("", output) if "\r" in output else output)
+
+
+def one_line(text: str, width: int = 100) -> str:
+    line = " ".join(plain(text[: width * 10]).split())
+    return line if len(line) <= width else f"{line[: width - 1]}…"

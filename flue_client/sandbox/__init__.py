@@ -1,5 +1,6 @@
 """Where commands run and files are opened."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
@@ -8,7 +9,7 @@ from flue_client.events import Events, Note
 from flue_client.sandbox.base import Sandbox, ShellResult
 from flue_client.sandbox.choice import choose_sandbox, sandbox_problem
 from flue_client.sandbox.custody import Busy, custody, state_folder
-from flue_client.settings import Settings
+from flue_client.settings import Settings, home
 
 __all__ = [
     "Sandbox",
@@ -28,7 +29,7 @@ async def open_sandbox(
     root = root.resolve()
     files = copy.resolve() if copy else root
     async with AsyncExitStack() as stack:
-        state = await stack.enter_async_context(custody(files, events, keep=not copy))
+        state = await stack.enter_async_context(custody(files, events))
         if settings.sandbox == "none":
             from flue_client.sandbox.host import open_host
 
@@ -48,3 +49,7 @@ async def mend_checkout(root: Path, events: Events) -> None:
         with suppress(Busy):
             async with custody(root.resolve(), events):
                 pass
+    if any(home().glob("copies/*")):
+        from flue_client.sandbox.copies import remove_abandoned
+
+        await asyncio.to_thread(remove_abandoned)

@@ -1,7 +1,8 @@
 """The one interface through which every command runs and every file is opened."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
 
 from flue_client.errors import ShellError
@@ -9,6 +10,7 @@ from flue_client.sandbox.channel import Channel
 from flue_client.sandbox.repository import Refs, Repository
 
 MAX_OUTPUT_BYTES = 64 * 1024 * 1024
+_FIRST_PORT = 61_001  # Above those that Linux hands out.
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,9 @@ class Sandbox:
     repositories: list[Repository] = field(default_factory=list)
     stand_ins: dict[str, Path] = field(default_factory=dict)
     """Paths of the checkout, such as `.flue`, at which commands see another folder of the host."""
+    secrets: list[str] = field(default_factory=list)
+    """Files of the checkout, such as `.env`, whose content commands do not see."""
+    _ports: Iterator[int] = field(default_factory=lambda: count(_FIRST_PORT), init=False)
 
     @property
     def repository(self) -> Repository | None:
@@ -124,5 +129,9 @@ class Sandbox:
 
     async def forward(self, socket: Path) -> int:
         """Open a port on the sandbox's loopback that leads to a unix socket in `shared`."""
-        answer, _ = await self.channel.ask("forward", path=str(socket))
-        return int(answer["port"])
+        if not self.isolated:
+            answer, _ = await self.channel.ask("forward", path=str(socket), port=0)
+            return int(answer["port"])
+        # Every port is free in a network of its own, so there is no answer to wait for.
+        self.channel.tell("forward", path=str(socket), port=(port := next(self._ports)))
+        return port

@@ -7,10 +7,13 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from flue_client.sandbox.channel import python_arguments
 from flue_client.sandbox.mounts import Mount
 
 _ISOLATION = (
     *("--unshare-all", "--cap-drop", "ALL", "--die-with-parent", "--new-session"),
+    # From a namespace of its own, a command could rename the files that our mounts cover.
+    *("--unshare-user", "--disable-userns"),
     # As process 1 the helper cannot be killed from inside, and nothing can outlive it.
     "--as-pid-1",
 )
@@ -27,7 +30,7 @@ def command(mounts: Sequence[Mount], helper: Path) -> list[str]:
         else:
             arguments += ["--bind" if writable else "--ro-bind", str(source), str(target)]
     python = os.path.realpath(sys.executable)
-    return [*arguments, "--remount-ro", "/", "--chdir", "/", python, "-I", "-S", str(helper)]
+    return [*arguments, "--remount-ro", "/", "--chdir", "/", python, *python_arguments(helper)]
 
 
 def problem() -> str | None:
@@ -41,6 +44,8 @@ def problem() -> str | None:
     if not done.returncode:
         return None
     reason = " ".join(done.stderr.decode(errors="replace").split()).rstrip(".")
+    if "--disable-userns" in reason:
+        return f"bubblewrap is too old or setuid; install 0.8 or later, not setuid, {_OTHERWISE}."
     return f"bubblewrap cannot start ({reason}); {_remedy()}, {_OTHERWISE}."
 
 

@@ -16,6 +16,12 @@ MAX_ANSWER_BYTES = 66 * 1024 * 1024
 Answer = tuple[dict[str, Any], list[bytes]]
 
 
+def python_arguments(helper: Path) -> list[str]:
+    """The greeting comes first, so that the helper's imports overlap with the runner's own work."""
+    greet = """print('{"id": 0, "sizes": []}', flush=True)"""
+    return ["-I", "-S", "-c", f"{greet}; exec(open({str(helper)!a}).read())"]
+
+
 class Channel:
     """Sends requests to a helper and matches the answers, which come in any order."""
 
@@ -35,12 +41,12 @@ class Channel:
         """Raises `OSError` where the operation fails. Cancelling it ends what it started."""
         if self._failure:
             raise ShellError(self._failure)
-        number = self._send(operation, data, fields)
+        number = self.tell(operation, data, **fields)
         self._waiting[number] = asyncio.get_running_loop().create_future()
         try:
             answer, parts = await self._waiting[number]
         except asyncio.CancelledError:
-            self._send("abandon", b"", {"target": number})
+            self.tell("abandon", target=number)
             raise
         finally:
             self._waiting.pop(number, None)
@@ -48,7 +54,8 @@ class Channel:
             raise OSError(answer["errno"], answer["error"])
         return answer, parts
 
-    def _send(self, operation: str, data: bytes, fields: Mapping[str, Any]) -> int:
+    def tell(self, operation: str, data: bytes = b"", **fields: Any) -> int:
+        """Send a request without waiting for its answer, and give its number."""
         number = next(self._ids)
         header = {"id": number, "operation": operation, "sizes": [len(data)], **fields}
         if not self._input.is_closing():
@@ -73,15 +80,12 @@ class Channel:
 
 
 @contextlib.asynccontextmanager
-async def start_helper(
-    argv: Sequence[str], env: Mapping[str, str], pass_fds: Sequence[int] = ()
-) -> AsyncIterator[Channel]:
+async def start_helper(argv: Sequence[str], env: Mapping[str, str]) -> AsyncIterator[Channel]:
     """Run `argv`, which starts helper.py. Leaving ends every process that the helper started."""
     process = await asyncio.create_subprocess_exec(
         *argv,
         env=env,
         cwd="/",
-        pass_fds=pass_fds,
         start_new_session=True,  # No terminal to prompt on, and Ctrl-C comes to us alone.
         stdin=asyncio.subprocess.PIPE,
         stdout=asyncio.subprocess.PIPE,
@@ -100,4 +104,5 @@ async def start_helper(
             await asyncio.wait_for(process.wait(), 3)
         except TimeoutError:
             process.kill()
+            await process.wait()
         listening.cancel()

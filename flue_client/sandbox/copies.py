@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import fcntl
 import itertools
 import os
 import stat
@@ -11,6 +12,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from flue_client.sandbox.base import Sandbox
+from flue_client.sandbox.custody import state_folder
 from flue_client.sandbox.git_config import GitConfig
 from flue_client.sandbox.ledger import is_content
 from flue_client.sandbox.repository import Repository, committed_versions
@@ -18,6 +20,7 @@ from flue_client.sandbox.survey import is_env_file
 from flue_client.sandbox.trees import Entry, Stamp, copy_entry, is_within, remove, stamp, walk
 from flue_client.settings import home
 
+_LOCK = "lock"
 # A copy has new inodes and change times; comparing them would mean reading every file.
 _TRUST_SIZE_AND_TIME = "[core]\n\tcheckStat = minimal\n\ttrustctime = false\n"
 
@@ -33,6 +36,8 @@ class Copies:
     @asynccontextmanager
     async def take(self) -> AsyncIterator[Path]:
         """A copy of the source as it is now. Only what differs is copied into a used one."""
+        if not self._all:
+            await asyncio.to_thread(remove_abandoned)
         if self._free:
             copy = self._free.pop()
         else:
@@ -49,34 +54,57 @@ class Copies:
             await copy.discard()
 
 
+def remove_abandoned() -> None:
+    """Remove the copies of runs that were killed, whose locks are therefore free."""
+    for holder in home().glob("copies/*"):
+        with contextlib.suppress(OSError), open(holder / _LOCK, "r+") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            _remove(holder.resolve())
+
+
+def _remove(holder: Path) -> None:
+    """The lock goes last, so that a removal that is cut short is taken up again."""
+    for copy in holder.glob("files/*"):
+        remove(state_folder(copy))
+    remove(holder / "files")
+    remove(holder)
+
+
 class _Copy:
     def __init__(self, source: Path | Sandbox) -> None:
         self._sandbox = source if isinstance(source, Sandbox) else None
         self._files = (source.files if isinstance(source, Sandbox) else source).resolve()
         (home() / "copies").mkdir(parents=True, exist_ok=True)
         self._holder = Path(tempfile.mkdtemp(dir=home() / "copies")).resolve()
-        self.path = self._holder / self._files.name
+        self._lock = os.open(self._holder / "draft", os.O_CREAT | os.O_RDWR, 0o600)
+        fcntl.flock(self._lock, fcntl.LOCK_EX)
+        (self._holder / "draft").rename(self._holder / _LOCK)  # Never seen unlocked.
+        self.path = self._holder / "files" / self._files.name
         self._stamps: dict[str, tuple[Stamp, Stamp]] = {}
         self._git_entries: list[str] = []
-        self._env_files: list[str] = []
+        self._secrets: list[str] = []
+        """What is left out, or replaced with the version that git has."""
         self._copying: asyncio.Future[list[Repository]] | None = None
         self._discarded = False
 
     async def refresh(self) -> None:
         self._copying = asyncio.ensure_future(asyncio.to_thread(self._copy))
         repositories = await asyncio.shield(self._copying)
-        for path, content in (await committed_versions(repositories, self._env_files)).items():
+        for path, content in (await committed_versions(repositories, self._secrets)).items():
             (self.path / path).write_bytes(content)
 
     async def discard(self) -> None:
         self._discarded = True
         if self._copying:
             await asyncio.wait([self._copying])
-        await asyncio.to_thread(remove, self._holder)
+        try:
+            await asyncio.to_thread(_remove, self._holder)
+        finally:
+            os.close(self._lock)
 
     def _copy(self) -> list[Repository]:
-        self._git_entries, self._env_files = [], []
-        self.path.mkdir(exist_ok=True)
+        self._git_entries, self._secrets = [], []
+        self.path.mkdir(parents=True, exist_ok=True)
         self.path.chmod(0o755)
         wanted: dict[str, set[str]] = {"": set()}
         for entry in self._entries():
@@ -91,13 +119,18 @@ class _Copy:
         for folder, names in wanted.items():
             for name in set(os.listdir(self.path / folder)) - names:
                 remove(self.path / folder / name)
-        self._env_files = [path for path in self._env_files if os.path.dirname(path) in wanted]
-        return [self._copy_repository(each) for each in self._repositories()]
+        repositories = [self._copy_repository(each) for each in self._repositories()]
+        # Only in real folders: through a symlink, this would reach the host's own files.
+        self._secrets = [path for path in self._secrets if os.path.dirname(path) in wanted]
+        for path in self._secrets:
+            remove(self.path / path)
+        return repositories
 
     def _entries(self) -> Iterator[Entry]:
         """All but git directories, .env files and flue's own records."""
         stand_ins = self._sandbox.stand_ins if self._sandbox else {}
-        secrets = {
+        unseen = self._sandbox.secrets if self._sandbox else ()
+        left_out = {
             os.path.relpath(os.path.realpath(path), self._files)
             for path in (home(), self._files / ".env")
         } - {".env"}
@@ -106,14 +139,14 @@ class _Copy:
             if os.path.basename(path) == ".git":
                 self._git_entries.append(path)
                 return False
-            return path not in secrets and path not in stand_ins
+            return path not in left_out and path not in stand_ins
 
         sources = [walk(self._files, keep)]
         sources += [_stand_in(path, folder) for path, folder in stand_ins.items()]
         for entry in itertools.chain(*sources):
-            if entry.is_file and is_env_file(entry.name):
-                self._env_files.append(entry.path)
-            elif entry.path not in secrets:
+            if entry.is_file and (is_env_file(entry.name) or entry.path in unseen):
+                self._secrets.append(entry.path)
+            elif entry.path not in left_out:
                 yield entry
 
     def _update(self, entry: Entry) -> None:
@@ -141,6 +174,10 @@ class _Copy:
     def _copy_repository(self, repository: Repository) -> Repository:
         git_dir = self.path / repository.path / ".git"
         config = GitConfig(self._files / repository.path, repository.own)
+        for path in (*config.files(), repository.own, repository.common):
+            if self._files in (real := path.resolve()).parents:
+                name = real.relative_to(self._files)
+                self._secrets += [] if ".git" in name.parts else [str(name)]
         made = repository.stand_in(git_dir, config, repository.object_folders())
         with open(git_dir / "config", "a") as file:
             file.write(_TRUST_SIZE_AND_TIME)

@@ -32,8 +32,8 @@ class Busy(ConfigError):
 
 
 @asynccontextmanager
-async def custody(files: Path, events: Events, *, keep: bool = True) -> AsyncIterator[Path]:
-    """Lock the checkout and mend it. Gives the folder for its state, which `keep` lets last."""
+async def custody(files: Path, events: Events) -> AsyncIterator[Path]:
+    """Lock the checkout and mend it. Gives the folder for its state."""
     state = state_folder(files)
     state.mkdir(parents=True, exist_ok=True, mode=0o700)
     with open(state / "lock", "a+") as lock:
@@ -50,11 +50,7 @@ async def custody(files: Path, events: Events, *, keep: bool = True) -> AsyncIte
         lock.flush()
         await _mend(state, list(state.glob("run-*")))
         _report(state, events)
-        try:
-            yield state
-        finally:
-            if not keep and not any(state.glob("run-*")):
-                remove(state)
+        yield state
 
 
 @contextmanager

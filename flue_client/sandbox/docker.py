@@ -7,6 +7,7 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
+from flue_client.sandbox.channel import python_arguments
 from flue_client.sandbox.mounts import Mount
 
 HOME = Path("/home/flue")
@@ -30,7 +31,7 @@ def command(mounts: Sequence[Mount], helper: Path, image: str, name: str) -> lis
             fields = ["type=bind", f"source={source}", f"target={target}"]
             fields += [] if writable else ["readonly"]
             arguments += ["--mount", ",".join('"' + f.replace('"', '""') + '"' for f in fields)]
-    return [*arguments, image, "-I", "-S", str(helper)]
+    return [*arguments, image, *python_arguments(helper)]
 
 
 def problem(image: str) -> str | None:

@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterable
 from pathlib import Path
 
 import flue_client
@@ -37,6 +36,7 @@ class Guard:
         self._copied: dict[str, bool] = {}
         self._read_only: set[str] = set()
         self._hidden: set[str] = set()
+        self._pinned: set[str] = set()
         self._ignored: list[str] = []
         self._git_dirs: dict[Path, Path] = {}
 
@@ -52,9 +52,16 @@ class Guard:
         self._protect_programs()
         if records := self._inside(home()):
             self._hidden.add(records)
+        secrets = self._find_secrets(survey.env_files)
         self._mount_protected()
-        await self._cover_env_files([*survey.env_files, *self._secrets_inside()])
+        await self._cover_secrets(secrets)
         self._ignore_in_git()
+
+    def writable(self, paths: list[str]) -> list[str]:
+        """Those at which what commands write reaches the host's own file."""
+        covered = (*self._copied, *self._read_only, *self._hidden, *self.ledger.secrets)
+        prefixes = tuple(f"{path}/" for path in covered)
+        return [path for path in paths if not f"{path}/".startswith(prefixes)]
 
     def _inside(self, path: Path) -> str | None:
         """Where in the checkout a path leads, if there. Notes the symlinks on the way."""
@@ -191,7 +198,7 @@ class Guard:
             else:
                 self._mount_throwaway(path, self._copied[path])
         # A mount point cannot be renamed, but its parents could, unless they are mount points too.
-        held_in_place = (*covered, *self.ledger.links)
+        held_in_place = (*covered, *self.ledger.links, *self._pinned)
         parents = {parent for path in held_in_place for parent in Path(path).parents[:-1]}
         self.mounts += [
             Mount(self._files / parent, self.root / parent, writable=True)
@@ -220,21 +227,24 @@ class Guard:
         self.ledger.throwaways[path] = fingerprint(copy)
         self.mounts.append(Mount(copy, self.root / path, writable=True))
 
-    def _secrets_inside(self) -> list[str]:
-        return [found for path in self.secret if (found := self._inside(path))]
-
-    async def _cover_env_files(self, paths: Iterable[str]) -> None:
-        """Commands see what is committed, which git would show them anyway, or an empty file."""
-        links = dict(self.ledger.links)
-        targets = {self._inside(self.root / path) for path in paths}
-        self.ledger.links = links
-        self.secret |= {self.root / path for path in paths if (self._files / path).is_symlink()}
-        files = [
+    def _find_secrets(self, env_files: list[str]) -> list[str]:
+        self.secret |= {self.root / path for path in env_files if (self._files / path).is_symlink()}
+        # No name gives these away, so a later run must find them where they are now.
+        self._pinned = {
+            found
+            for found in filter(None, map(self._inside, self.secret))
+            if (self._files / found).is_file() and ".git" not in found.split("/")
+        }
+        named = [path for path in env_files if self.root / path not in self.secret]
+        return [
             path
-            for path in filter(None, targets)
-            if (self._files / path).is_file() and ".git" not in path.split("/")
+            for path in sorted({*named, *self._pinned})
+            if (self._files / path).is_file()
             if not any(is_within(path, folder) for folder in self._hidden)
         ]
+
+    async def _cover_secrets(self, files: list[str]) -> None:
+        """Commands see what is committed, which git would show them anyway, or an empty file."""
         committed = await committed_versions(self.ledger.repositories, files)
         for number, path in enumerate(files):
             if path in committed and committed[path] == (self._files / path).read_bytes():

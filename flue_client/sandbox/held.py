@@ -1,13 +1,15 @@
 """What may not stay in the checkout is put aside and reported, never thrown away."""
 
+import contextlib
 import os
 import time
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from flue_client.errors import ShellError
 from flue_client.events import Note, Refused
-from flue_client.sandbox.trees import copy_entry, is_within, remove, walk
+from flue_client.sandbox.trees import copy_entry, is_within, open_up, remove, walk
 from flue_client.settings import home
 
 OPT_IN = "`allow_protected_changes: true` in .flue/config.yaml"
@@ -31,14 +33,14 @@ class Held:
     def take(self, path: Path) -> Path:
         """Move a file or folder here, under a name that means nothing to git."""
         destination = self.folder / f"{len(self.reports) + 1}-{path.name.lstrip('.')}"
-        for folder in (path.parent, path):
-            if not folder.is_symlink() and folder.is_dir() and not os.access(folder, os.W_OK):
-                folder.chmod(folder.stat().st_mode | 0o700)
+        open_up(path.parent)
+        open_up(path)
         try:
             path.rename(destination)
         except OSError:  # Another file system.
-            for entry in walk(path.parent, lambda found: is_within(found, path.name)):
-                copy_entry(entry, str(destination) + entry.path.removeprefix(path.name))
+            with contextlib.suppress(ShellError):  # Too deep to copy, but it may not stay.
+                for entry in walk(path.parent, lambda found: is_within(found, path.name)):
+                    copy_entry(entry, str(destination) + entry.path.removeprefix(path.name))
             remove(path)
         return destination
 

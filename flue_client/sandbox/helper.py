@@ -150,11 +150,13 @@ class Helper:
     def serve(self) -> None:
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # Which process 1 ignores.
         try:
-            self._send({"id": 0}, ())
             while line := sys.stdin.buffer.readline():
                 request = json.loads(line)
                 data = sys.stdin.buffer.read(sum(request.pop("sizes")))
-                in_background(self._answer, request, data)
+                if request["operation"] == "forward":  # The next command may need the port.
+                    self._answer(request, data)
+                else:
+                    in_background(self._answer, request, data)
         finally:
             self._processes.end_all()
             os._exit(0)
@@ -218,8 +220,9 @@ class Helper:
         deadline = time.monotonic() + timeout
         with selectors.DefaultSelector() as selector:
             selector.register(exited, selectors.EVENT_READ)
-            for pipe, collected in zip_pipes(process, output):
-                selector.register(pipe, selectors.EVENT_READ, (pipe, collected))
+            for pipe, collected in (process.stdout, output[0]), (process.stderr, output[1]):
+                if pipe:
+                    selector.register(pipe, selectors.EVENT_READ, (pipe, collected))
             while selector.get_map():
                 running = exited in selector.get_map()
                 remaining = deadline - time.monotonic()
@@ -285,16 +288,9 @@ class Helper:
             while True:
                 in_background(connect, listener.accept()[0])
 
-        listener = socket.create_server(("127.0.0.1", 0))
+        listener = socket.create_server(("127.0.0.1", request["port"]))
         in_background(accept)
         return {"port": listener.getsockname()[1]}, ()
-
-
-def zip_pipes(
-    process: subprocess.Popen[bytes], output: tuple[bytearray, bytearray]
-) -> list[tuple[IO[bytes], bytearray]]:
-    pairs = (process.stdout, output[0]), (process.stderr, output[1])
-    return [(pipe, collected) for pipe, collected in pairs if pipe]
 
 
 def open_without_waiting(path: str, flags: int) -> int:

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from flue_client.sandbox.base import Sandbox
-from flue_client.sandbox.channel import HELPER, start_helper
+from flue_client.sandbox.channel import HELPER, python_arguments, start_helper
 from flue_client.sandbox.environment import host_environment
 from flue_client.sandbox.repository import Repository
 from flue_client.settings import Settings
@@ -21,7 +21,7 @@ async def open_host(root: Path, settings: Settings) -> AsyncIterator[Sandbox]:
         scratch, shared = Path(folder, "scratch"), Path(folder, "shared")
         scratch.mkdir()
         shared.mkdir()
-        async with start_helper([sys.executable, "-I", "-S", str(HELPER)], env={}) as channel:
+        async with start_helper([sys.executable, *python_arguments(HELPER)], env={}) as channel:
             shell = shutil.which("bash") or "sh"
             sandbox = Sandbox(channel, root, root, scratch, shared, env, shell)
             sandbox.repositories = [found] if (found := Repository.at(root)) else []

@@ -21,6 +21,7 @@ from flue_client.sandbox.custody import mender_in_waiting, name_for
 from flue_client.sandbox.environment import CACHES, isolated_environment
 from flue_client.sandbox.git_config import GitConfig
 from flue_client.sandbox.guard import INSIDE, Guard
+from flue_client.sandbox.hard_links import separate
 from flue_client.sandbox.held import Held
 from flue_client.sandbox.ledger import Ledger
 from flue_client.sandbox.mounts import Mount, configured_mounts, host_tools, masks
@@ -38,8 +39,10 @@ async def open_isolated(
         raise ConfigError(f"{root} holds your home folder; run flue in a project's own folder.")
     image = docker_image(settings.sandbox)
     scratch = Path("/tmp/flue-scratch" if root.is_relative_to("/tmp/flue") else "/tmp/flue")
-    survey = Survey.load(state / "survey.json").again(files, skip=home())
-    survey.save(state / "survey.json")
+    last_survey = Survey.load(state / "survey.json")
+    survey = last_survey.again(files, skip=home(), hard_links=files == root)
+    if survey != last_survey:
+        survey.save(state / "survey.json")
     stack = AsyncExitStack()
     try:
         folder, shared = _temporary(stack, "run-", state), _temporary(stack, "flue-", None)
@@ -48,6 +51,8 @@ async def open_isolated(
         guard = Guard(root, ledger)
         await guard.plan(survey)
         mounts = _all_mounts(guard, settings, scratch)
+        if count := separate(files, guard.writable(survey.hard_links)):
+            events.emit(Note(f"Hard links out of the checkout were replaced by copies: {count}."))
         ledger.save()
         stack.pop_all()  # From here on, settling removes the two folders.
         stack.enter_context(mender_in_waiting(folder))
@@ -64,6 +69,7 @@ async def open_isolated(
         sandbox = Sandbox(channel, root, files, scratch, shared, env, shell, isolated=True)
         sandbox.repositories = ledger.repositories
         sandbox.stand_ins = {path: ledger.throwaway(path) for path in ledger.throwaways}
+        sandbox.secrets = ledger.secrets
         yield sandbox
     finally:
         await _despite_cancellation(stack.aclose())

@@ -131,7 +131,7 @@ async def git_in(git_dir: Path, *arguments: str, stdin: str | bytes = b"") -> by
 
 async def committed_versions(repositories: list[Repository], paths: list[str]) -> dict[str, bytes]:
     """What git has staged for those of the checkout's paths that are tracked."""
-    found = {}
+    found: dict[str, bytes] = {}
     for repository in repositories:
         names = {name: path for path in paths if (name := repository.name_of(path))}
         staged = await _staged(repository.own, list(names))

@@ -11,8 +11,10 @@ from flue_client.sandbox.commits import Return
 from flue_client.sandbox.held import OPT_IN, Held
 from flue_client.sandbox.ledger import Ledger, fingerprint, is_content
 from flue_client.sandbox.survey import Survey, is_env_file
-from flue_client.sandbox.trees import copy_tree, remove
+from flue_client.sandbox.trees import copy_tree, is_within, open_up, remove, walk
 from flue_client.settings import home
+
+_NOT_RETURNED = {"modules": "Submodules cloned", "lfs/objects": "Git LFS files added"}
 
 
 async def settle(ledger: Ledger, survey: Survey, held: Held) -> None:
@@ -22,9 +24,9 @@ async def settle(ledger: Ledger, survey: Survey, held: Held) -> None:
 
         await remove_container(ledger.container)
     if ledger.files.is_dir():
+        _remove_repositories(ledger, survey, held)  # First, as it makes every folder readable.
         _restore_links(ledger, held)
         _remove_placeholders(ledger, held)
-        _remove_repositories(ledger, survey, held)
     await _return_commits(ledger, held)
     for path, first in ledger.throwaways.items():
         try:
@@ -41,6 +43,7 @@ def _restore_links(ledger: Ledger, held: Held) -> None:
     for path, target in ledger.links.items():
         link = ledger.files / path
         if not link.is_symlink() or os.readlink(link) != target:
+            open_up(link.parent)
             if os.path.lexists(link):
                 _take(link, f"a replacement for the symlink {path}", held)
             link.symlink_to(target)
@@ -51,6 +54,7 @@ def _remove_placeholders(ledger: Ledger, held: Held) -> None:
     for path in reversed(ledger.placeholders):
         placeholder = ledger.files / path
         with contextlib.suppress(OSError):
+            open_up(placeholder.parent)
             if path.endswith("/"):
                 placeholder.rmdir()
             elif placeholder.lstat().st_size == 0:
@@ -81,20 +85,27 @@ async def _return_commits(ledger: Ledger, held: Held) -> None:
     for repository in ledger.repositories:
         if not repository.used.exists():
             continue
+        open_up(repository.used)
         paths = [] if ledger.allow_protected_changes else ledger.protected
         protected = [name for path in paths if (name := repository.name_of(path))]
         try:
             await Return(repository, protected, held).run(repository.used.with_suffix(".index"))
+            for name, what in _NOT_RETURNED.items():
+                if _holds_a_file(repository.used, name):
+                    kept = held.take(repository.used / name)
+                    held.note(f"{what} in the sandbox are kept in {kept}.")
         except (FlueError, OSError) as error:
             held.note(
                 f"Not all commits could be brought back ({error}). The sandbox's git directory, "
                 f"whose settings are not to be trusted, is kept as {held.take(repository.used)}."
             )
         else:
-            modules = repository.used / "modules"
-            if not modules.is_symlink() and any(modules.glob("*/HEAD")):
-                held.note(f"Submodules cloned in the sandbox are kept in {held.take(modules)}.")
             remove(repository.used)
+
+
+def _holds_a_file(top: Path, folder: str) -> bool:
+    found = walk(top, lambda path: is_within(path, folder) or is_within(folder, path))
+    return any(entry.is_file and entry.path.startswith(f"{folder}/") for entry in found)
 
 
 def _keep_as_patch(ledger: Ledger, path: str, held: Held) -> None:

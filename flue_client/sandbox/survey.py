@@ -1,14 +1,14 @@
-"""Where a checkout has repositories and .env files.
+"""Where a checkout has repositories, .env files and hard links.
 
 Only a walk can tell. A folder whose change time is the same as last time is not listed again, so
 the cost is one `lstat` a folder, however many files there are.
 """
 
-import contextlib
 import json
 import os
 import re
 import time
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -29,11 +29,12 @@ class Folder(NamedTuple):
     env_files: list[str]
     git_entries: list[str]
     """`.git`, or the `HEAD` that makes this folder itself a git directory."""
+    hard_links: list[str]
 
 
+@dataclass(frozen=True)
 class Survey:
-    def __init__(self, folders: dict[str, Folder]) -> None:
-        self._folders = folders
+    _folders: dict[str, Folder]
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -45,22 +46,26 @@ class Survey:
     def save(self, path: Path) -> None:
         path.write_text(json.dumps(self._folders))
 
-    def again(self, top: Path, *, skip: Path) -> Self:
-        """The checkout as it is now."""
+    def again(self, top: Path, *, skip: Path, hard_links: bool = False) -> Self:
+        """The checkout as it is now. `hard_links` costs an `lstat` a file in changed folders."""
         folders = {}
         settled = time.time_ns() - _SETTLED_NS
         pending = [""]
         base, skipped = f"{top}/", f"{skip}/"
         while pending:
             path = pending.pop()
-            with contextlib.suppress(OSError):
+            if base + path == skipped:
+                continue
+            try:
                 status = os.lstat(base + path)
                 folder = self._folders.get(path)
                 if not folder or folder[:2] != (status.st_ino, status.st_ctime_ns):
-                    folder = _list(base + path, status, settled)
-                folders[path] = folder
-                inner = (f"{path}{name}/" for name in folder.folders)
-                pending += (name for name in inner if base + name != skipped)
+                    folder = _list(base + path, status, settled, hard_links)
+            except OSError:
+                continue
+            folders[path] = folder
+            if folder.folders:
+                pending += [f"{path}{name}/" for name in folder.folders]
         return type(self)(folders)
 
     @property
@@ -68,16 +73,20 @@ class Survey:
         return [path + name for path, folder in self._folders.items() for name in folder.env_files]
 
     @property
+    def hard_links(self) -> list[str]:
+        return [path + name for path, folder in self._folders.items() for name in folder.hard_links]
+
+    @property
     def git_entries(self) -> list[str]:
         """Outer ones first."""
         return [path + name for path, found in self._folders.items() for name in found.git_entries]
 
 
-def _list(path: str, status: os.stat_result, settled: int) -> Folder:
+def _list(path: str, status: os.stat_result, settled: int, hard_links: bool) -> Folder:
     if status.st_uid == os.getuid() and status.st_mode & 0o500 != 0o500:
         os.chmod(path, status.st_mode | 0o500)  # Or a repository could hide in it.
     changed = status.st_ctime_ns if status.st_ctime_ns < settled else 0
-    folder = Folder(status.st_ino, changed, [], [], [])
+    folder = Folder(status.st_ino, changed, [], [], [], [])
     names = set()
     heads = []
     with os.scandir(path) as entries:
@@ -87,10 +96,20 @@ def _list(path: str, status: os.stat_result, settled: int) -> Folder:
                 folder.git_entries.append(entry.name)
             elif entry.is_dir(follow_symlinks=False):
                 folder.folders.append(entry.name)
-            elif lowered == "head":
-                heads.append(entry.name)
-            elif is_env_file(entry.name):
-                folder.env_files.append(entry.name)
+            else:
+                if lowered == "head":
+                    heads.append(entry.name)
+                elif is_env_file(entry.name):
+                    folder.env_files.append(entry.name)
+                if hard_links and _link_count(entry) > 1:
+                    folder.hard_links.append(entry.name)
     if any(signs <= names for signs in _GIT_DIRECTORY):
         folder.git_entries.extend(heads)
     return folder
+
+
+def _link_count(entry: os.DirEntry[str]) -> int:
+    try:
+        return entry.stat(follow_symlinks=False).st_nlink
+    except OSError:
+        return 0

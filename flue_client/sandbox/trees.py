@@ -101,6 +101,12 @@ def copy_tree(source: Path, destination: Path, keep: Keep = bool) -> None:
         copy_entry(entry, destination / entry.path)
 
 
+def open_up(folder: Path) -> None:
+    """Give a folder back to its owner, if commands took the permissions away."""
+    if not folder.is_symlink() and folder.is_dir() and not os.access(folder, os.W_OK | os.X_OK):
+        folder.chmod(folder.stat().st_mode | 0o700)
+
+
 def remove(path: str | Path) -> None:
     """Remove a file, a symlink or a folder, however its permissions were left."""
     if os.path.islink(path) or not os.path.isdir(path):

@@ -25,7 +25,8 @@ def forbidden(tmp_path):
 @pytest.mark.parametrize(
     ("typed", "meant"),
     [("non", "none"), ("None", "none"), ("off", "none"), ("bwrap", "auto"), ("atuo", "auto"),
-     ("docker", "docker:IMAGE"), ("dokcer", "docker:IMAGE"), ("--privileged", "choose"), ("", "choose")],
+     ("docker", "docker:IMAGE"), ("dokcer", "docker:IMAGE"), ("--privileged", "choose"),
+     ("", "choose")],
 )  # fmt: skip
 def test_a_slip_is_not_taken_for_an_image(repo, typed, meant):
     with pytest.raises(ConfigError, match=f"There is no sandbox .*{meant}"):
@@ -77,3 +78,9 @@ async def test_a_working_bubblewrap_is_probed_once_and_a_later_fault_is_explaine
         await bubblewrap.sh("true")
     assert sorted(os.listdir(repo.root)) == [".git", "README.md"]
     assert choose_sandbox(repo.root, Settings(), ask=lambda question: True).sandbox == "none"
+
+
+@linux_only
+def test_a_bubblewrap_that_is_too_old(tmp_path):
+    put_on_path(tmp_path, "echo 'bwrap: Unknown option --disable-userns' >&2; exit 1")
+    assert "install 0.8 or later" in sandbox_problem(Settings())

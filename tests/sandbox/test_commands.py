@@ -7,7 +7,7 @@ import uuid
 
 import pytest
 
-from flue_client.errors import ConfigError
+from flue_client.errors import ConfigError, ShellError
 
 
 async def test_commands(box, repo):
@@ -162,3 +162,56 @@ async def test_the_machines_own_tools_are_the_same_inside(bubblewrap):
     command = "; ".join(f"{tool} --version || true" for tool in tools)
     outside = subprocess.check_output(command, shell=True, text=True, cwd=bubblewrap.root)
     assert await bubblewrap.sh(command) == outside.strip()
+
+
+async def test_commands_have_no_privilege_and_cannot_get_a_namespace(walled):
+    """From a namespace of their own, they could rename the files that the mounts cover."""
+    new_user_namespace = "import ctypes; print(ctypes.CDLL(None).unshare(0x10000000))"
+    seen = await walled.sh(f"python3 -c '{new_user_namespace}'; grep CapEff /proc/self/status")
+    assert seen.split() == ["-1", "CapEff:", "0" * 16]
+
+
+async def test_commands_cannot_end_the_helper(walled):
+    async with walled.open() as sandbox:
+        await walled.within(sandbox, "kill -STOP 1; kill -KILL 1; ! echo junk > /proc/1/fd/1")
+        assert await walled.within(sandbox, "echo alive") == "alive"
+
+
+async def test_only_hard_links_that_lead_out_are_replaced(bubblewrap, repo, tmp_path):
+    (stored := tmp_path / "stored").write_text("package")
+    stored.chmod(0o755)
+    (repo / "installed").hardlink_to(stored)
+    (repo / "twin").hardlink_to(repo / "README.md")
+    for _ in range(2):
+        assert (
+            await bubblewrap.sh("[ -x installed -a twin -ef README.md ]; cat installed")
+            == "package"
+        )
+    assert (repo / "installed").stat().st_mtime_ns == stored.stat().st_mtime_ns
+    assert stored.stat().st_nlink == 1
+    assert bubblewrap.notes == "Hard links out of the checkout were replaced by copies: 1."
+
+
+async def test_a_checkout_left_locked_is_still_put_right(walled, repo):
+    repo.write("skills/a.md", "")
+    (repo / ".agents").symlink_to("skills")
+    await walled.sh("rm .agents; git init -q nested; chmod 0 .git nested .")
+    assert sorted(os.listdir(repo.root)) == [".agents", ".git", "README.md", "nested", "skills"]
+    assert os.listdir(repo / "nested") == []
+
+
+async def test_endless_output_is_stopped(box):
+    async with box.open() as sandbox:
+        with pytest.raises(ShellError, match="64 MiB of output"):
+            await sandbox.run(["cat", "/dev/zero"], timeout=60)
+        assert await box.within(sandbox, "echo next") == "next"
+
+
+async def test_a_cancelled_command_ends(box, repo, processes, until):
+    mark = uuid.uuid4().hex
+    async with box.open() as sandbox:
+        command = ["python3", "-c", "import time; time.sleep(100)", mark]
+        running = asyncio.create_task(sandbox.run(command, timeout=100))
+        await until(lambda: processes(mark))
+        running.cancel()
+        await until(lambda: not processes(mark))

@@ -109,3 +109,19 @@ async def test_a_planted_pointer_lends_no_other_repository_to_a_copy(walled, rep
         await walled.within(main, f"mkdir bait; echo 'gitdir: {tmp_path}/private/.git' > bait/.git")
         async with Copies(main).take() as path:
             assert os.listdir(path / "bait") == []
+
+
+async def test_a_copy_lacks_the_secrets_that_its_sandbox_lacks(walled, repo):
+    repo.write("keys/live", "SECRET=made-up")
+    (repo / ".env.local").symlink_to("keys/live")
+    async with walled.open() as main:
+        await walled.within(main, "rm .env.local")
+        async with Copies(main).take() as path:
+            assert os.listdir(path / "keys") == []
+
+
+async def test_a_worktree_inside_its_bare_repository(repo, tmp_path):
+    repo.git("clone", "-q", "--bare", ".", str(tmp_path / "bare"))
+    repo.git("-C", str(tmp_path / "bare"), "worktree", "add", "-q", "main")
+    async with Copies(tmp_path / "bare/main").take() as path:
+        assert type(repo)(path).git("status", "--porcelain", "--branch") == "## main"

@@ -226,3 +226,9 @@ async def test_a_clone_that_was_there_works_and_a_new_one_is_put_aside(walled, r
     assert os.listdir(repo / "new") == ["file"]
     assert "new/.git" in walled.refused
     assert (walled.held("*-git")[0] / "HEAD").exists()
+
+
+async def test_large_files_added_in_the_sandbox_are_kept(walled):
+    await walled.sh("mkdir -p .git/lfs/objects/ab; echo large > .git/lfs/objects/ab/cd")
+    assert [file.read_text() for file in walled.held("*/ab/cd")] == ["large\n"]
+    assert "Git LFS files" in walled.notes

@@ -1,10 +1,14 @@
 import asyncio
 import os
 import signal
+import subprocess
 import sys
 import uuid
+from pathlib import Path
 
+from flue_client.events import Events
 from flue_client.sandbox import mend_checkout
+from flue_client.sandbox.copies import Copies
 
 RUNNER = """
 import asyncio, pathlib, sys
@@ -67,3 +71,29 @@ async def test_the_next_run_mends_it_if_the_mender_died_too(walled, repo, proces
     assert sorted(os.listdir(repo.root)) == [".env", ".git", "README.md", "nested", "ready"]
     assert "was killed" in walled.notes
     assert "nested/.git" in walled.refused
+
+
+COPIER = """
+import asyncio, os, pathlib
+from flue_client.sandbox.copies import Copies
+
+async def main():
+    async with Copies(pathlib.Path.cwd()).take() as path:
+        print(path, end="", flush=True)
+        os.kill(os.getpid(), 9)
+
+asyncio.run(main())
+"""
+
+
+async def test_copies_of_a_killed_run_are_removed_and_those_in_use_are_not(repo):
+    pool = Copies(repo.root)
+    async with pool.take() as in_use:
+        killed = subprocess.run([sys.executable, "-c", COPIER], cwd=repo.root, capture_output=True)
+        left = Path(killed.stdout.decode())
+        assert (left / "README.md").exists()
+        await mend_checkout(repo.root, Events())
+        assert not left.exists()
+        assert (in_use / "README.md").exists()
+    await pool.close()
+    assert os.listdir(Path(os.environ["FLUE_HOME"], "copies")) == []

@@ -18,6 +18,11 @@ def _app(call: Call) -> App:
     return call.app
 
 
+@route("GET", "/")
+def get_root(call: Call) -> Json:
+    return {"current_user_url": f"{call.repository.site.api}/user"}
+
+
 @route("GET", "/meta")
 def get_meta(call: Call) -> Json:
     return {"installed_version": "3.17.0"}

@@ -60,7 +60,7 @@ class Workspace:
             )
         )
         folder = self._stack.enter_context(tempfile.TemporaryDirectory(prefix="flue-snapshots-"))
-        self.snapshots = Snapshots(self.sandbox.files, Path(folder))
+        self.snapshots = Snapshots(self.sandbox.files, Path(folder), sandbox=self.sandbox)
         for command in run.settings.setup:
             await self.shell(command, check=True, always=True)
         self.baseline = await self.snapshots.take()

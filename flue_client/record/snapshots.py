@@ -6,18 +6,28 @@ Nothing here reads the checkout's git configuration or touches the user's index,
 import asyncio
 import os
 import shutil
+import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
 from flue_client.git import git, git_directories
+from flue_client.sandbox import Sandbox
 
 # A private copy has new inodes and change times; comparing them would mean reading every file.
 _CONFIG = "[core]\n\tcheckStat = minimal\n\ttrustctime = false\n\tquotePath = false\n"
 
 
 class Snapshots:
-    def __init__(self, files: Path, directory: Path, *, borrow_from: Path | None = None) -> None:
+    def __init__(
+        self,
+        files: Path,
+        directory: Path,
+        *,
+        borrow_from: Path | None = None,
+        sandbox: Sandbox | None = None,
+    ) -> None:
         """Watch the tree at `files`, starting from the index and objects of `borrow_from`."""
+        self._sandbox = sandbox
         self.files = files
         self.directory = directory
         self._latest: str | None = None
@@ -48,12 +58,26 @@ class Snapshots:
             # Not `git add`, which runs `git status` inside nested repositories.
             changed = await self.git("ls-files", "-z", "-m", "-o", "--exclude-standard")
             if changed:
-                await self.git(
-                    "update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=changed
-                )
+                await self._add(changed)
             if changed or self._latest is None:
                 self._latest = (await self.git("write-tree")).decode().strip()
             return self._latest
+
+    async def _add(self, names: bytes) -> None:
+        """Through the sandbox, or a snapshot could publish what commands may not read."""
+        # Sorted, so that a file goes before the folder that replaces it comes.
+        paths, tree = sorted(os.fsdecode(names).split("\0")[:-1]), self.files
+        with tempfile.TemporaryDirectory(dir=self.directory) as folder:
+            if self._sandbox and self._sandbox.isolated:
+                paths = await self._sandbox.copy_out(paths, tree := Path(folder))
+            # What was in a folder that is now a symlink goes with `--replace`.
+            links = tuple(f"{path}/" for path in paths if os.path.islink(tree / path))
+            listed = "".join(f"{path}\0" for path in paths if not path.startswith(links))
+            await self.git(
+                *("update-index", "--add", "--remove", "--replace", "-z", "--stdin"),
+                stdin=os.fsencode(listed),
+                env={"GIT_WORK_TREE": str(tree)},
+            )
 
     async def changed(self, before: str, after: str) -> list[str]:
         """The paths that differ between two trees."""

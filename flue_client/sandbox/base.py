@@ -1,5 +1,6 @@
 """The one interface through which every command runs and every file is opened."""
 
+import asyncio
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import count
@@ -8,6 +9,7 @@ from pathlib import Path
 from flue_client.errors import ShellError
 from flue_client.sandbox.channel import Channel
 from flue_client.sandbox.repository import Refs, Repository
+from flue_client.sandbox.trees import FileId, copy_named
 
 MAX_OUTPUT_BYTES = 64 * 1024 * 1024
 _FIRST_PORT = 61_001  # Above those that Linux hands out.
@@ -47,8 +49,8 @@ class Sandbox:
     repositories: list[Repository] = field(default_factory=list)
     stand_ins: dict[str, Path] = field(default_factory=dict)
     """Paths of the checkout, such as `.flue`, at which commands see another folder of the host."""
-    secrets: list[str] = field(default_factory=list)
-    """Files of the checkout, such as `.env`, whose content commands do not see."""
+    unseen: set[FileId] = field(default_factory=set)
+    """What lies under `files` but is hidden from commands, such as `.env`."""
     _ports: Iterator[int] = field(default_factory=lambda: count(_FIRST_PORT), init=False)
 
     @property
@@ -69,6 +71,13 @@ class Sandbox:
         from flue_client.sandbox.commits import write_bundle
 
         return await write_bundle(self.repository, bundle) if self.repository else {}
+
+    async def copy_out(self, paths: list[str], folder: Path) -> list[str]:
+        """Copy files for the host to read, and give the paths back without those of secrets.
+
+        Reading `files` directly is not safe, as commands can swap a folder for a symlink.
+        """
+        return await asyncio.to_thread(copy_named, self.files, paths, folder, self.unseen)
 
     async def run(
         self,

@@ -17,7 +17,16 @@ from flue_client.sandbox.git_config import GitConfig
 from flue_client.sandbox.ledger import is_content
 from flue_client.sandbox.repository import Repository, committed_versions
 from flue_client.sandbox.survey import is_env_file
-from flue_client.sandbox.trees import Entry, Stamp, copy_entry, is_within, remove, stamp, walk
+from flue_client.sandbox.trees import (
+    Entry,
+    Stamp,
+    copy_entry,
+    file_id,
+    is_within,
+    remove,
+    stamp,
+    walk,
+)
 from flue_client.settings import home
 
 _LOCK = "lock"
@@ -129,7 +138,7 @@ class _Copy:
     def _entries(self) -> Iterator[Entry]:
         """All but git directories, .env files and flue's own records."""
         stand_ins = self._sandbox.stand_ins if self._sandbox else {}
-        unseen = self._sandbox.secrets if self._sandbox else ()
+        unseen = self._sandbox.unseen if self._sandbox else ()
         left_out = {
             os.path.relpath(os.path.realpath(path), self._files)
             for path in (home(), self._files / ".env")
@@ -144,7 +153,7 @@ class _Copy:
         sources = [walk(self._files, keep)]
         sources += [_stand_in(path, folder) for path, folder in stand_ins.items()]
         for entry in itertools.chain(*sources):
-            if entry.is_file and (is_env_file(entry.name) or entry.path in unseen):
+            if entry.is_file and (is_env_file(entry.name) or file_id(entry.status) in unseen):
                 self._secrets.append(entry.path)
             elif entry.path not in left_out:
                 yield entry

@@ -14,7 +14,7 @@ from flue_client.sandbox.ledger import KEEPER, Ledger, fingerprint, is_content
 from flue_client.sandbox.mounts import Mount
 from flue_client.sandbox.repository import Repository, committed_versions
 from flue_client.sandbox.survey import Survey
-from flue_client.sandbox.trees import copy_tree, is_within, outermost, walk
+from flue_client.sandbox.trees import FileId, copy_tree, file_id, is_within, outermost, walk
 from flue_client.settings import home
 
 INSIDE = Path("/run/flue")
@@ -62,6 +62,12 @@ class Guard:
         covered = (*self._copied, *self._read_only, *self._hidden, *self.ledger.secrets)
         prefixes = tuple(f"{path}/" for path in covered)
         return [path for path in paths if not f"{path}/".startswith(prefixes)]
+
+    def unseen(self) -> set[FileId]:
+        """Call it once the placeholders are made."""
+        stand_in_files = [path for path in self.ledger.placeholders if not path.endswith("/")]
+        paths = [self._files / p for p in (*self.ledger.secrets, *self._hidden, *stand_in_files)]
+        return {file_id(path.lstat()) for path in paths if path.exists()}
 
     def _inside(self, path: Path) -> str | None:
         """Where in the checkout a path leads, if there. Notes the symlinks on the way."""

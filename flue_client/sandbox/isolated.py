@@ -58,6 +58,7 @@ async def open_isolated(
         stack.enter_context(mender_in_waiting(folder))
         stack.push_async_callback(_settle, ledger, survey, events)
         _make_placeholders(ledger)
+        unseen = guard.unseen()
         for warning in guard.warnings:
             events.emit(Note(warning, warning=True))
         channel = await _start(stack, mounts, image, ledger.container)
@@ -69,7 +70,7 @@ async def open_isolated(
         sandbox = Sandbox(channel, root, files, scratch, shared, env, shell, isolated=True)
         sandbox.repositories = ledger.repositories
         sandbox.stand_ins = {path: ledger.throwaway(path) for path in ledger.throwaways}
-        sandbox.secrets = ledger.secrets
+        sandbox.unseen = unseen
         yield sandbox
     finally:
         await _despite_cancellation(stack.aclose())

@@ -6,7 +6,7 @@ import shutil
 import stat
 import subprocess
 from collections.abc import Callable, Iterator
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import BinaryIO, NamedTuple
 
 from flue_client.errors import ShellError
@@ -15,6 +15,7 @@ MAX_DEPTH = 200
 _NO_SURPRISES = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 
 Keep = Callable[[str], bool]
+FileId = tuple[int, int]
 Stamp = tuple[int, int, int, int]
 
 
@@ -72,6 +73,11 @@ def stamp(status: os.stat_result) -> Stamp:
     return status.st_ino, status.st_ctime_ns, status.st_mtime_ns, status.st_size
 
 
+def file_id(status: os.stat_result) -> FileId:
+    """What stays the same when a file is moved."""
+    return status.st_dev, status.st_ino
+
+
 def copy_entry(entry: Entry, destination: str | Path) -> None:
     """Make `destination`, which must not exist. What has vanished or is unreadable is left out."""
     with contextlib.suppress(FileNotFoundError, PermissionError):
@@ -99,6 +105,18 @@ def copy_tree(source: Path, destination: Path, keep: Keep = bool) -> None:
     destination.mkdir(parents=True, exist_ok=True)
     for entry in walk(source, keep):
         copy_entry(entry, destination / entry.path)
+
+
+def copy_named(source: Path, paths: list[str], destination: Path, unseen: set[FileId]) -> list[str]:
+    """Copy those of the paths that exist. Gives them all back, but for those that are `unseen`."""
+    wanted = {str(part) for path in map(PurePath, paths) for part in (path, *path.parents)}
+    skipped: tuple[str, ...] = ()
+    for entry in walk(source, wanted.__contains__):
+        if file_id(entry.status) in unseen:
+            skipped += (f"{entry.path}/",)
+        elif not entry.path.startswith(skipped):
+            copy_entry(entry, destination / entry.path)
+    return [path for path in paths if not f"{path}/".startswith(skipped)]
 
 
 def open_up(folder: Path) -> None:

@@ -66,7 +66,7 @@ async def open_proxies(
         async def open_github(proxy: GitHubProxy | None) -> None:
             site = Site.of(repository())
             url = await listen("github", partial(_github_server, proxy, site, context))
-            site.configure(sandbox.env, sandbox.shared / "github", url, key)
+            site.configure(sandbox.env, sandbox.shared / "github", url, context)
 
         egress = await listen("egress", partial(_egress_server, network, events))
         sandbox.env |= _egress_variables(egress)

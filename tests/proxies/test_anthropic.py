@@ -9,7 +9,7 @@ import pytest
 
 from flue_client.agent.limits import Budget
 from flue_client.proxies import anthropic
-from flue_client.testing import FakeModel, Turn
+from flue_client.testing import Turn
 
 ASK = {
     "model": "claude-sonnet-5-6",
@@ -22,11 +22,9 @@ THIRTY_CENTS = Turn("Hi", usage={"input_tokens": 100_000, "output_tokens": 10_00
 
 
 @pytest.fixture
-def model():
-    with FakeModel() as model:
-        model.otherwise = lambda asked: THIRTY_CENTS
-        os.environ.update(model.env)
-        yield model
+def model(model):
+    model.otherwise = lambda asked: THIRTY_CENTS
+    return model
 
 
 def budget_of(run, dollars):

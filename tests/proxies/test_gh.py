@@ -19,6 +19,7 @@ async def test_reads_work_by_default(hub, proxied):
         hub.add_comment(1, f"Comment {number}")
     pull = hub.add_pull("Fix it", files={"app.py": "fixed\n"}).number
     async with proxied() as run:
+        await run.ok("gh auth status")
         assert "It crashes." in await run.ok("gh issue view 1")
         assert await run.ok("gh issue view 1 --json comments -q '.comments | length'") == "105"
         assert "Typo" in await run.ok("gh issue list")
@@ -105,6 +106,8 @@ async def test_allow_all_covers_issues_and_pull_requests(hub, proxied):
         await run.ok(CHANGES)
         await run.ok("gh pr review 4 --comment --body Fine; gh pr comment 4 --body Ready")
         await run.ok("gh pr close 4")
+        spam = hub.add_comment(2, "Spam")
+        await run.ok(f"gh api -X DELETE repos/$GH_REPO/issues/comments/{spam.id}")
     assert [(it.title, it.state, it.labels) for it in hub.threads.values()] == [
         ("Renamed", "open", ["bug"]),
         ("Typo", "closed", []),

@@ -79,6 +79,14 @@ async def test_a_dry_run_pushes_nothing(hub, proxied):
     assert [action for action, _ in run.writes] == ["push", "push", "open_pull"]
 
 
+@pytest.mark.parametrize("dry_run", [False, True])
+async def test_a_dry_run_without_a_sandbox_does_not_push_by_ssh(hub, proxied, repo, dry_run):
+    stand_in = {"GIT_SSH_COMMAND": "touch ssh-ran; false"}
+    async with proxied(sandbox="none", dry_run=dry_run) as run:
+        await run.fails("git push git@github-work:acme/widgets.git main", env=stand_in)
+    assert (repo / "ssh-ran").exists() is not dry_run
+
+
 async def test_a_push_that_github_rejects_is_not_recorded(hub, proxied):
     del hub.permissions["workflows"]
     async with proxied(github(FIXES), allow_protected_changes=True) as run:

@@ -49,7 +49,7 @@ async def test_reads_are_rooted_at_this_repository(hub, proxied):
         f"{{ {OWN} {{ parent {{ issues(first: 1) {{ nodes {{ body }} }} }} }} }}",
         f"{{ {OWN} {{ vulnerabilityAlerts(first: 1) {{ totalCount }} }} }}",
         "{ viewer { repositories(first: 9) { nodes { name } } } }",
-        '{ organization(login: "acme") { teams(first: 9) { nodes { slug } } } }',
+        '{ organization(login: "other") { teams(first: 9) { nodes { slug } } } }',
     ]
     async with proxied() as run:
         for document in documents:

@@ -6,8 +6,8 @@ connection of them. What may lie in another repository has a kind of its own, wi
 
 _KINDS = {
     "Query": """
-        repository:Repository node:Thread search:[Thread] viewer:Actor user:Actor __type:Type
-        """,
+        repository:Repository node:Thread search:[Thread] viewer:Actor user:Actor
+        organization:Organization __type:Type""",
     "Repository": """
         id databaseId name nameWithOwner description url sshUrl isPrivate isFork viewerPermission
         hasIssuesEnabled hasWikiEnabled mergeCommitAllowed rebaseMergeAllowed squashMergeAllowed
@@ -39,6 +39,7 @@ _KINDS = {
         minimizedReason viewerDidAuthor author:Actor reactionGroups:Reactions commit:Commit""",
     "Actor": "id databaseId login name slug organization:Owner",
     "Owner": "login",
+    "Organization": "login teams:[Actor] team:Actor",
     "Label": "id name color description isDefault url createdAt updatedAt",
     "Milestone": "id number title description dueOn",
     "Template": "name title body filename",

@@ -107,9 +107,14 @@ async def _paths(service: GitHubService, document: Document, root: ast.FieldNode
             node = await service.api.node(node_id)
             if node.kind in ("Issue", "PullRequest"):
                 return [(*node.root, "issues" if node.kind == "Issue" else "pulls", node.name)]
-        case "search", {"query": str(query)} if scope.is_own_search(site, query):
-            if given.get("type") in ("ISSUE", "ISSUE_ADVANCED"):
+        case "search", {"query": str(query), "type": "ISSUE" | "ISSUE_ADVANCED"}:
+            if scope.is_own_search(site, query):
                 return [(*site.root, "issues")]
+            raise _TooWide(
+                "its search needs this repository's repo: term, and no OR or NOT beside it"
+            )
+        case "organization", {"login": str(login)} if login.lower() == site.root[1].lower():
+            return []  # Its teams, from which `gh pr edit` picks reviewers.
         case (("viewer" | "user" | "__type" | "__typename"), _):
             return []
     raise _TooWide(f"its `{root.name.value}` is not held to this repository")

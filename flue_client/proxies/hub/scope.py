@@ -22,7 +22,7 @@ _WRITES = re.compile(
         /(issues|labels|milestones)(/.*)?
       | /pulls(/\d+(/(comments|reviews|requested_reviewers)(/.*)?)? | /comments/.*)?"""
 )
-_PUBLIC = re.compile(r"/repos/[^/]+/[^/]+(/.*)?|/gists/.+|/search/.+|/users/[^/]+|/meta")
+_PUBLIC = re.compile(r"/repos/[^/]+/[^/]+(/.*)?|/gists/.+|/search/.+|/users/[^/]+|/(meta)?")
 _WIDENING = re.compile(r"(?<![a-z])(?:repo|org|user|owner|enterprise)\s*:[^\s)]*")
 
 

@@ -60,7 +60,9 @@ class GitHubService(Service):
     def permit_write(self, request: Request) -> Permit:
         permit = self.permit(request)
         if not (permit.rule or scope.is_own_write(self.site, request)):
-            reason = "allow-all covers only this repository's issues and pull requests"
+            reason = (
+                "allow-all covers only opening, editing and discussing this repository's threads"
+            )
             raise self.needs_rule(request, reason)
         return permit
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from flue_client.github.repository import Repository
+from flue_client.proxies.context import Context
 
 
 class Site(NamedTuple):
@@ -33,17 +34,20 @@ class Site(NamedTuple):
         """The host that commands see. Their own loopback is never proxied, so it gets a name."""
         return "github.com" if self.hostname in ("127.0.0.1", "localhost") else self.hostname
 
-    def configure(self, env: dict[str, str], socket: Path, url: str, key: str) -> None:
+    def configure(self, env: dict[str, str], socket: Path, url: str, context: Context) -> None:
         """Both programs then speak plain HTTP to the proxy, so no TLS is intercepted."""
         folder = socket.with_name("gh")
         folder.mkdir(exist_ok=True)
         config = {"version": "1", "http_unix_socket": str(socket), "git_protocol": "https"}
         (folder / "config.yml").write_text(json.dumps(config))
         env.update(GH_CONFIG_DIR=str(folder), GH_HOST=self.alias, GH_TELEMETRY="false")
-        env.update(GH_TOKEN=key, GH_ENTERPRISE_TOKEN=key)
+        env.update(GH_TOKEN=context.key, GH_ENTERPRISE_TOKEN=context.key)
         if self.repository.full_name:
             env["GH_REPO"] = self.repository.full_name
-        for name, value in self._git_config(url, key):
+        settings = self._git_config(url, context.key)
+        if context.gate.dry_run:  # With no sandbox, the user's SSH keys lead around the proxy.
+            settings.append(("protocol.ssh.allow", "never"))
+        for name, value in settings:
             count = int(env.get("GIT_CONFIG_COUNT", 0))
             env[f"GIT_CONFIG_KEY_{count}"], env[f"GIT_CONFIG_VALUE_{count}"] = name, value
             env["GIT_CONFIG_COUNT"] = str(count + 1)

@@ -41,9 +41,11 @@ class Needs:
 
 def find_needs(workflow: Workflow) -> Needs:
     nodes = [
-        node for tree in _trees(workflow.path, workflow.root, set()) for node in ast.walk(tree)
+        node
+        for tree in syntax_trees(workflow.path, workflow.root, set())
+        for node in ast.walk(tree)
     ]
-    calls, texts = _github_calls(nodes), "\n".join(_texts(nodes))
+    calls, texts = github_calls(nodes), "\n".join(_texts(nodes))
     writes = {scope for call in calls for scope in _WRITES_OF_CALLS.get(call, ())}
     writes |= {_THREAD} if _GH_COMMENT.search(texts) else set()
     writes |= {"contents"} if _uses_state(nodes) else set()
@@ -55,13 +57,13 @@ def find_needs(workflow: Workflow) -> Needs:
         reads.add("actions")
     return Needs(
         {scope: "write" if scope in writes else "read" for scope in sorted(reads | writes)},
-        set(_named_models(nodes)),
+        set(named_models(nodes)),
         any(map(_is_named_session, nodes)),
     )
 
 
-def _trees(path: Path, root: Path, seen: set[Path]) -> Iterator[ast.AST]:
-    """The file, and those in .flue/ that it imports."""
+def syntax_trees(path: Path, root: Path, seen: set[Path]) -> Iterator[ast.AST]:
+    """The file, and those in .flue/ that it imports. Each is added to `seen`."""
     seen.add(path)
     yield (tree := ast.parse(path.read_bytes()))
     for node in ast.walk(tree):
@@ -73,10 +75,10 @@ def _trees(path: Path, root: Path, seen: set[Path]) -> Iterator[ast.AST]:
                 top = name.partition(".")[0]
                 for file in (folder / f"{top}.py", *sorted((folder / top).rglob("*.py"))):
                     if file.is_file() and file not in seen:
-                        yield from _trees(file, root, seen)
+                        yield from syntax_trees(file, root, seen)
 
 
-def _github_calls(nodes: list[ast.AST]) -> set[str]:
+def github_calls(nodes: list[ast.AST]) -> set[str]:
     attributes = [node for node in nodes if isinstance(node, ast.Attribute)]
     direct = [node for node in attributes if _last_name(node.value) == "github"]
     receivers = {node.value for node in direct}
@@ -136,7 +138,7 @@ def _texts(nodes: list[ast.AST]) -> Iterator[str]:
             yield " ".join(words)
 
 
-def _named_models(nodes: list[ast.AST]) -> Iterator[str]:
+def named_models(nodes: list[ast.AST]) -> Iterator[str]:
     for node in nodes:
         match node:
             case ast.keyword("model", ast.Constant(str(name))):

@@ -121,8 +121,11 @@ def _described(event: events.Event) -> str | None:
             return f"> {event.name} {one_line(' '.join(map(str, event.arguments.values())), 200)}"
         case events.ToolFinished(is_error=True):
             return f"  failed: {one_line(as_text(event.content), 200)}"
+        case events.WriteFinished(dry_run=True):
+            details = "".join(f"\n  {name}: {value}" for name, value in event.details.items())
+            return f"Would write: {event.action} {event.target}{details}"
         case events.WriteFinished():
-            return f"{'Would write' if event.dry_run else 'Wrote'}: {event.action} {event.target}"
+            return f"Wrote: {event.action} {event.target}"
     return None
 
 

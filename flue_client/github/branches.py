@@ -49,14 +49,17 @@ class Branches:
         changes = await Changes(context, remote, since or context.baseline, now).publishable()
         if not (files := context.events.secrets.redact(await changes.paths())):
             return None
-        parent, own_since = await self._parent(branch, tip, base_tip)
+        own = not tip or (tip != base_tip and await self._is_own(branch, tip))
+        # An earlier run's attempt is replaced. Everything else is added to.
+        seen = earlier or (self._checkout and self._checkout.branch == branch)
+        parent = tip if tip and (seen or not own) else base_tip
         tree = await changes.onto(parent, branch if parent == tip else base)
         if parent == base_tip and tree == await self._tree(base_tip):
             return None
         if tip and tree == await self._tree(tip):
             commit = tip
         else:
-            signed = f"{message}{Signature(context.workflow, own_since)}"
+            signed = f"{message}{Signature(context.workflow, branch if own else None)}"
             author = await context.connection.login()
             commit = await remote.commit(tree, parent, message=signed, author=author)
 
@@ -75,7 +78,7 @@ class Branches:
             raise GitHubError(f"{branch} is the default branch, which flue never deletes.")
         default_tip, tip = await self._fetch(default, branch)
         merged = tip and await self.remote.merge_base(tip, default_tip) == tip
-        if tip and not (force or merged or await self._own_since(tip)):
+        if tip and not (force or merged or await self._is_own(branch, tip)):
             raise GitHubError(
                 f"{branch} has commits that {self.context.workflow} did not make; "
                 "pass force=True to delete them too."
@@ -98,24 +101,9 @@ class Branches:
         fetched = dict(zip(found, tips, strict=True))
         return fetched[refs[0]], fetched.get(refs[1])
 
-    async def _parent(self, branch: str, tip: str | None, base_tip: str) -> tuple[str, str | None]:
-        """The commit to build on, and since which commit the branch is all the workflow's own.
-
-        An earlier run's attempt is replaced. Everything else is added to.
-        """
-        if tip is None:
-            return base_tip, base_tip
-        if tip == base_tip:
-            return tip, None
-        own_since = await self._own_since(tip)
-        seen = branch in self.pushed or (self._checkout and self._checkout.branch == branch)
-        if own_since and not seen:
-            return base_tip, base_tip
-        return tip, own_since
-
-    async def _own_since(self, tip: str) -> str | None:
-        signature = await self.remote.signature(tip)
-        return signature.base if signature and signature.workflow == self.context.workflow else None
+    async def _is_own(self, branch: str, tip: str) -> bool:
+        """Another branch that was moved up to our commit may hold a person's commits below it."""
+        return await self.remote.signature(tip) == Signature(self.context.workflow, branch)
 
     async def _tree(self, commit: str) -> str:
         return await self.remote.line("rev-parse", f"{commit}^{{tree}}")

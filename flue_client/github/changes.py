@@ -8,6 +8,7 @@ from pathlib import Path
 
 from flue_client.errors import GitHubError
 from flue_client.events import Refused
+from flue_client.git import GitError
 from flue_client.github.context import Context
 from flue_client.github.remote import Remote, settings
 from flue_client.settings import home
@@ -49,11 +50,18 @@ class Changes:
         remote = self.remote
         start = await remote.commit(self.before)
         sides = [await remote.commit(tree, start) for tree in (f"{commit}^{{tree}}", self.after)]
-        merged = await remote.git(
-            *("merge-tree", "--stdin", "--name-only", "--no-messages"),
-            stdin=f"{' '.join(sides)}\n".encode(),
-            env=settings({"merge.directoryRenames": "false"}),
-        )
+        try:
+            merged = await remote.git(
+                *("merge-tree", "--stdin", "--name-only", "--no-messages"),
+                stdin=f"{' '.join(sides)}\n".encode(),
+                env=settings({"merge.directoryRenames": "false"}),
+            )
+        except GitError as error:
+            if "usage: git merge-tree" not in str(error):
+                raise
+            raise GitHubError(
+                f"Publishing needs git 2.39 or later; the changes are kept in {await self.save()}."
+            ) from None
         clean, tree, *conflicts = merged.decode(errors="replace").rstrip("\0").split("\0")
         if clean != "1":
             raise GitHubError(

@@ -11,7 +11,7 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from datetime import UTC, date, datetime
-from functools import cache, cached_property
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
@@ -20,7 +20,7 @@ from flue_client.errors import ConfigError, field_errors
 from flue_client.github import checkout, discussion, logs, models, pulls, reads, reviews
 from flue_client.github.branches import Branches
 from flue_client.github.context import Context
-from flue_client.steps import Step
+from flue_client.steps import Step, adapter
 
 if TYPE_CHECKING:
     from github.Repository import Repository
@@ -74,7 +74,7 @@ class GitHub:
             since=_moment(since),
             author=author,
             search=search,
-            limit=limit,
+            limit=_limit(limit),
         )
 
     async def pulls(
@@ -88,7 +88,8 @@ class GitHub:
     ) -> list[models.PullSummary]:
         """Pull requests without their diffs and comments, the newest first."""
         filters = {"state": _checked("state", State, state), "labels": _labels(labels)}
-        return await self._step("pulls", reads.pulls, **filters, base=base, head=head, limit=limit)
+        filters |= {"base": base, "head": head, "limit": _limit(limit)}
+        return await self._step("pulls", reads.pulls, **filters)
 
     async def labels(self) -> list[models.Label]:
         """The repository's labels."""
@@ -170,7 +171,7 @@ class GitHub:
         """Delete a branch, if it exists. One with someone else's commits needs `force`."""
         step = _describe("delete_branch", {"branch": name, "force": force})
         await self._context.steps.run(
-            step, lambda: self._branches.delete(name, force), _adapter(None)
+            step, lambda: self._branches.delete(name, force), adapter(None)
         )
         self._branches.pushed.pop(name, None)
 
@@ -216,18 +217,13 @@ def _describe(name: str, inputs: dict[str, Any], *, uses_checkout: bool = False)
     return Step("github", label, {"call": name, **inputs}, uses_checkout, writes=name == "checkout")
 
 
-@cache
-def _adapter(kind: Any) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)
-
-
 def _returns(function: Callable[..., Awaitable[T]]) -> TypeAdapter[T]:
-    return _adapter(function.__annotations__["return"])
+    return adapter(function.__annotations__["return"])
 
 
 def _checked(name: str, kind: Any, value: object) -> Any:
     try:
-        return _adapter(kind).validate_python(value)
+        return adapter(kind).validate_python(value)
     except ValidationError as error:
         raise ConfigError(f"{name} is not valid: {field_errors(error, limit=1)}.") from None
 
@@ -236,6 +232,12 @@ def _number(value: object) -> int:
     if not str(value).isdecimal() or not (number := int(str(value))):
         raise ConfigError(f"{value!r} is not a number that GitHub uses; give one such as 7.")
     return number
+
+
+def _limit(value: object) -> int | None:
+    if value is None or (isinstance(value, int) and value >= 1):
+        return value
+    raise ConfigError(f"limit={value!r} is not a count; give 1 or more, or leave it out.")
 
 
 def _labels(given: Labels) -> Any:

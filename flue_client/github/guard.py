@@ -37,7 +37,8 @@ async def admit(
     writer = await _writing_workflow(event, connection)
     if writer == workflow:
         return Skip(f"The event comes from a write by {workflow} itself.")
-    automatic = event.from_bot or writer is not None
+    # Anyone can type a marker, so one from a stranger earns nothing that `who` grants to bots.
+    automatic = event.from_bot or (writer is not None and event.sender == await connection.login())
     # A trigger with a command comes first, so that the event gets its text.
     for trigger in sorted(matching, key=lambda trigger: trigger.command is None):
         if await _allows(trigger, event, automatic, connection):

@@ -20,21 +20,26 @@ _USUAL_STATUS = {"POST": 201, "DELETE": 204}
 
 
 def open_repository(context: Context) -> Repository:
-    url = f"/repos/{context.connection.repository.full_name}"
-    return Repository(_GatedRequester(context), url=url)
+    # PyGithub would repeat a POST, and wait for a rate limit without end.
+    retry = GithubRetry(
+        total=len(RETRY_PAUSES),
+        allowed_methods={"GET", "HEAD"},
+        max_rate_limit_wait=MAX_RATE_LIMIT_WAIT,
+    )
+    connection = context.connection
+    requester = _GatedRequester(context, {**connection.requester_options(), "retry": retry})
+    return Repository(requester, url=f"/repos/{connection.repository.full_name}")
 
 
 class _GatedRequester(Requester):
-    def __init__(self, context: Context) -> None:
-        # PyGithub would repeat a POST, and wait for a rate limit without end.
-        retry = GithubRetry(
-            total=len(RETRY_PAUSES),
-            allowed_methods={"GET", "HEAD"},
-            max_rate_limit_wait=MAX_RATE_LIMIT_WAIT,
-        )
-        super().__init__(**{**context.connection.requester_options(), "retry": retry})
+    def __init__(self, context: Context, options: dict[str, Any]) -> None:
+        super().__init__(**options)
         self._context = context
         self._one_thread = threading.RLock()
+
+    def _Requester__withArguments(self, **changes: Any) -> Requester:
+        """Behind `withLazy`, `withAuth` and the like, whose copies would go round the gate."""
+        return _GatedRequester(self._context, self.kwargs | changes)
 
     def requestJson(
         self,

@@ -5,7 +5,6 @@ import re
 from collections.abc import AsyncIterator, Callable, Sequence
 from typing import TypeVar
 
-from flue_client.errors import ConfigError
 from flue_client.github import models
 from flue_client.github.connection import Connection, Json
 from flue_client.github.context import Context
@@ -152,8 +151,6 @@ async def own_mark(context: Context, item: Json) -> tuple[str | None, str] | Non
 async def _first(
     items: AsyncIterator[Json], limit: int | None, wanted: Callable[[Json], bool]
 ) -> AsyncIterator[Json]:
-    if limit is not None and limit < 1:
-        raise ConfigError(f"limit={limit} would find nothing; give 1 or more, or leave it out.")
     # An issue opened during the sweep pushes another onto the next page as well.
     seen = set()
     async for item in items:

@@ -16,7 +16,7 @@ from flue_client.github.failures import missing_permission
 Env = dict[str, str] | None
 
 COMMITTER = "flue"
-_SIGNATURE = re.compile(r"\n\nFlue-Workflow: (\S+)(?:\nFlue-Base: ([0-9a-f]+))?\s*\Z")
+_SIGNATURE = re.compile(r"\n\nFlue-Workflow: (\S+)(?:\nFlue-Branch: (\S+))?\s*\Z")
 _BAD_REF = re.compile(
     r"^[-/.+]|[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|/\.|\.lock(/|$)|[/.]$|^(@|HEAD)?$"
 )
@@ -33,12 +33,12 @@ class Signature:
     """The trailers of a commit that flue made."""
 
     workflow: str
-    base: str | None
-    """Set if all commits since this one are the workflow's own, so that it may replace them."""
+    branch: str | None
+    """Set if the workflow made this branch and all its commits, so that it may replace them."""
 
     def __str__(self) -> str:
-        base = f"\nFlue-Base: {self.base}" if self.base else ""
-        return f"\n\nFlue-Workflow: {quote(self.workflow)}{base}\n"
+        branch = f"\nFlue-Branch: {self.branch}" if self.branch else ""
+        return f"\n\nFlue-Workflow: {quote(self.workflow)}{branch}\n"
 
 
 def read_signature(committer: str, message: str) -> Signature | None:

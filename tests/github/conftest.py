@@ -1,0 +1,34 @@
+import os
+from contextlib import asynccontextmanager
+
+import pytest
+
+from flue_client import RunOptions, connect
+from flue_client.github import connection
+from flue_client.testing import FakeGitHub
+
+
+@pytest.fixture(autouse=True)
+def short_pauses(monkeypatch):
+    monkeypatch.setattr(connection, "RETRY_PAUSES", (0.01, 0.01, 0.01))
+
+
+@pytest.fixture
+def hub():
+    with FakeGitHub() as hub:
+        os.environ.update(hub.env)
+        yield hub
+
+
+@pytest.fixture
+def run(project, hub):
+    """`async with run() as flue` is one run of the workflow `work`."""
+
+    @asynccontextmanager
+    async def run(name="work", repo=project.root, **options):
+        project.events = []
+        chosen = RunOptions(repo=repo, listeners=[project.events.append], **options)
+        async with connect(chosen, name=name) as flue:
+            yield flue
+
+    return run

@@ -1,0 +1,231 @@
+import asyncio
+import os
+import shutil
+
+import pytest
+
+from flue_client import GitHubError
+from flue_client.events import Refused
+
+LINES = [f"line {number}\n" for number in range(30)]
+
+
+def edited(**changes):
+    return "".join(changes.get(f"at{number}", line) for number, line in enumerate(LINES))
+
+
+@pytest.fixture(autouse=True)
+def seeded(project, hub):
+    project.write("app.py", edited())
+    project.write(".gitignore", "*.local\n")
+    project.commit()
+    hub.seed(project.root)
+
+
+def changed(hub, branch):
+    return sorted(file.path for file in hub.git.changes("main", branch))
+
+
+def messages(hub, branch):
+    return [commit.message.partition("\n")[0] for commit in hub.git.log(f"main..{branch}")]
+
+
+async def fix(run, path="fix.py", text="Fixed\n", branch="fix", **options):
+    async with run(**options) as flue:
+        await flue.write(path, text)
+        return await flue.github.open_pull(branch, f"Write {path}", text)
+
+
+@pytest.mark.parametrize("sandbox", ["none", "auto"])
+async def test_only_the_runs_changes_are_published(hub, run, project, sandbox):
+    if sandbox == "auto" and not shutil.which("bwrap"):
+        pytest.skip("bubblewrap is not installed")
+    project.write("unpushed.txt", "Mine\n")
+    head = project.commit()
+    project.write("app.py", edited(at1="mine\n"))
+    project.write("staged.txt", "Mine\n")
+    project.git("add", "staged.txt")
+    project.write("notes.txt", "Mine\n")
+    index = project.git("ls-files", "--stage")
+    hub.commit("main", {"newer.txt": "Theirs\n"})
+
+    async with run(sandbox=sandbox) as flue:
+        script = "sed -i.local 's/line 25/fixed/' app.py; rm README.md; touch 'ü x'; chmod +x ü*"
+        await flue.shell(script, check=True)
+        opened = await flue.github.open_pull("fix", "Fix it", "Text", draft=True)
+
+    assert changed(hub, "fix") == ["README.md", "app.py", "ü x"]
+    assert hub.read("app.py", "fix") == edited(at25="fixed\n")
+    assert hub.git.run("ls-tree", "fix", "ü x").startswith("100755")
+    assert hub.read("newer.txt", "fix") == "Theirs\n"
+    assert (hub.pulls[opened.number].draft, hub.pulls[opened.number].base) == (True, "main")
+    assert (project.git("rev-parse", "HEAD"), project.git("ls-files", "--stage")) == (head, index)
+    assert project.git("for-each-ref", "--format=%(refname)") == "refs/heads/main"
+
+
+@pytest.mark.parametrize("script", ["echo more >> notes.txt", "mv notes.txt moved.txt"])
+async def test_a_change_that_needs_the_users_own_work_is_kept_back(hub, run, project, script):
+    project.write("notes.txt", "Private\n" * 20)
+    async with run() as flue:
+        await flue.shell(script, check=True)
+        with pytest.raises(GitHubError, match=r"depend on work that is not pushed.*\.patch"):
+            await flue.github.push("fix", message="Fix")
+    assert list(hub.branches) == ["main"]
+
+
+async def test_nothing_to_publish_is_none(hub, run, project):
+    project.write("notes.txt", "Mine\n")
+    hub.commit("main", {"fix.py": "Fixed\n"})
+    async with run() as flue:
+        assert await flue.github.open_pull("fix", "Fix", "Text") is None
+        await flue.write("build.local", "Ignored\n")
+        assert await flue.github.push("fix", message="Fix") is None
+        await flue.write("fix.py", "Fixed\n")
+        assert await flue.github.open_pull("fix", "Already there", "Text") is None
+    assert (list(hub.branches), hub.pulls) == (["main"], {})
+
+
+async def test_a_later_run_replaces_its_own_attempt(hub, run, project):
+    first = await fix(run, "one.py")
+    tip = hub.branches["fix"]
+    project.git("clean", "-fq")
+    assert (await fix(run, "one.py")).created is False
+    assert hub.branches["fix"] == tip
+    project.git("clean", "-fq")
+    assert (await fix(run, "two.py")).number == first.number
+    assert (changed(hub, "fix"), messages(hub, "fix")) == (["two.py"], ["Write two.py"])
+    assert [pull.title for pull in hub.pulls.values()] == ["Write two.py"]
+
+
+async def test_pushes_of_one_run_add_up(hub, run):
+    async with run() as flue:
+        for name in ("one", "two"):
+            await flue.write(f"{name}.py", name)
+            pushed = await flue.github.push("fix", message=name)
+        assert (pushed.files, pushed.sha) == (["two.py"], hub.branches["fix"])
+        assert (await flue.github.open_pull("fix", "Both", "")).created
+    assert (changed(hub, "fix"), messages(hub, "fix")) == (["one.py", "two.py"], ["two", "one"])
+
+
+async def test_a_persons_commits_are_never_overwritten(hub, run):
+    await fix(run, "one.py")
+    hub.commit("fix", {"theirs.py": "Theirs\n"}, "By hand")
+    await fix(run, "two.py")
+    await fix(run, "three.py")
+    assert messages(hub, "fix") == ["Write three.py", "Write two.py", "By hand", "Write one.py"]
+    tip = hub.branches["fix"]
+    with pytest.raises(GitHubError, match=r"theirs\.py clash with fix"):
+        await fix(run, "theirs.py")
+    assert hub.branches["fix"] == tip
+
+
+async def test_a_branch_that_took_in_our_commit_is_still_the_persons(hub, run):
+    hub.commit("release", {"theirs.py": "Theirs\n"}, "By hand")
+    async with run() as flue:
+        await flue.write("one.py", "1")
+        await flue.github.push("fix", message="One", base="release")
+    hub.git.run("update-ref", "refs/heads/release", "fix")
+    async with run() as flue:
+        with pytest.raises(GitHubError, match="force=True"):
+            await flue.github.delete_branch("release")
+        await flue.write("two.py", "2")
+        await flue.github.push("release", message="Two")
+    assert messages(hub, "release") == ["Two", "One", "By hand"]
+
+
+async def test_a_push_in_between_wins(hub, run, project):
+    await fix(run, "one.py")
+    handle = hub.handle
+
+    def push_first(request):
+        if request.query.get("service") == "git-receive-pack":
+            hub.handle = handle
+            hub.commit("fix", {"theirs.py": "Theirs\n"}, "By hand")
+        return handle(request)
+
+    hub.handle = push_first
+    with pytest.raises(GitHubError, match="Someone else has just changed fix"):
+        await fix(run, "two.py")
+    assert messages(hub, "fix") == ["By hand", "Write one.py"]
+
+
+async def test_a_persons_pull_request_keeps_its_words(hub, run):
+    pull = hub.add_pull("Theirs", "Their text", head="fix")
+    assert (await fix(run)).number == pull.number
+    assert (pull.title, pull.body) == ("Theirs", "Their text")
+
+
+async def test_where_actions_may_not_open_pulls_it_offers_a_link(hub, project):
+    hub.actions_can_create_pulls = False
+    hub.add_issue("Crash")
+    project.workflow("""
+        async def run(flue, issue_number: int):
+            await flue.write("fix.py", "Fixed")
+            return await flue.github.open_pull("flue/fix", "Fix", "Text")
+    """)
+    opened = await project.run(args={"issue_number": 1})
+    assert (opened.number, opened.url) == (None, f"{hub.html_url}/compare/main...flue/fix?expand=1")
+    assert opened.url in hub.comments[0].body
+    assert changed(hub, "flue/fix") == ["fix.py"]
+
+
+async def test_protected_and_once_ignored_files_stay_here(hub, run, project):
+    project.write("keys.local", "Private\n")
+    async with run() as flue:
+        for path in (".github/workflows/ci.yml", ".flue/lib/x.py", ".gitignore", "fix.py"):
+            await flue.write(path, "# Changed\n")
+        await flue.github.push("fix", message="Fix")
+    assert changed(hub, "fix") == [".gitignore", "fix.py"]
+    assert [refused.request for refused in project.seen(Refused)] == [
+        "publish keys.local",
+        "publish changes to .flue/lib/x.py, .github/workflows/ci.yml",
+    ]
+
+
+async def test_a_secret_is_not_pushed(hub, run):
+    with pytest.raises(GitHubError, match=r"fix\.py holds one of the run's secrets"):
+        await fix(run, text=f"TOKEN = '{os.environ['GITHUB_TOKEN']}'\n")
+    assert list(hub.branches) == ["main"]
+
+
+async def test_deleting_branches(hub, run):
+    await fix(run)
+    hub.commit("theirs", {"a": "1"})
+    async with run() as flue:
+        for _ in range(2):
+            await flue.github.delete_branch("fix")
+        with pytest.raises(GitHubError, match="never deletes"):
+            await flue.github.delete_branch("main", force=True)
+        with pytest.raises(GitHubError, match="force=True"):
+            await flue.github.delete_branch("theirs")
+        await flue.github.delete_branch("theirs", force=True)
+    assert list(hub.branches) == ["main"]
+
+
+async def test_host_git_runs_nothing_that_the_checkout_configures(hub, run, project, tmp_path):
+    trap = f"touch {tmp_path}/sprung"
+    async with run() as flue:
+        for hook in ("pre-push", "pre-commit", "reference-transaction", "post-index-change"):
+            project.write(f".git/hooks/{hook}", f"#!/bin/sh\n{trap}\n").chmod(0o755)
+        settings = ("core.fsmonitor", "filter.x.clean", "merge.x.driver", "diff.x.textconv")
+        for key in (*settings, "diff.external", "core.askPass", "gpg.program"):
+            project.git("config", key, trap)
+        project.git("config", "url.file:///nowhere.insteadOf", hub.url)
+        hub.commit("main", {"app.py": edited(at1="theirs\n")})
+        await flue.write(".gitattributes", "* filter=x merge=x diff=x\n")
+        await flue.write("app.py", edited(at25="fixed\n"))
+        await flue.github.push("fix", message="Fix")
+    assert hub.read("app.py", "fix") == edited(at1="theirs\n", at25="fixed\n")
+    assert not (tmp_path / "sprung").exists()
+
+
+async def test_worktrees_publish_side_by_side(hub, run, project):
+    async def one(flue, name):
+        async with flue.worktree() as copy:
+            await copy.write(f"{name}.py", name)
+            await copy.github.open_pull(name, name, "")
+
+    async with run() as flue:
+        await asyncio.gather(one(flue, "a"), one(flue, "b"))
+    assert (changed(hub, "a"), changed(hub, "b")) == (["a.py"], ["b.py"])
+    assert project.git("status", "--porcelain") == ""

@@ -1,0 +1,82 @@
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import settings as hypothesis_settings
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+from flue_client.github.repository import Repository
+from flue_client.github.text import MAX_BODY, marker, read_marker, readable, safe_to_post
+from flue_client.secrets import Secrets
+
+PIECES = [
+    *("@outsider", "@acme/team", "&#64;outsider", "\\@outsider", "![a](https://example.com/a.png)"),
+    *("![a][r]", "\n[r]: https://example.com/a.png\n", "<img src=https://example.com/a.png>"),
+    *(marker("work", "main", ""), "<!--", "-->", "/deploy", "https://example.com/"),
+    *("`", "``", "```", "~~~", "\n", "\n\n", "\r", "    ", " ", "> ", "- ", "\\", "|", "\n|-|\n"),
+    *("<div>", "</div>", "<a href='", "'>", "[", "](", ")", "*", "!", "a"),
+]
+
+
+def safe(text, **options):
+    repository = Repository.named("acme/widgets")
+    return safe_to_post(
+        text, secrets=Secrets(), participants=["Reporter"], repository=repository, **options
+    )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Thanks, @reporter! Write to me@example.com.",
+        "```py\n@decorator\n/usr ![a](https://example.com/a.png) <!-- x -->\n```",
+        "Use `@outsider` or\n\n    @indented\n",
+        "/usr/bin/python fails; see https://www.npmjs.com/package/@scope/name",
+        "![shot](https://github.com/user-attachments/assets/1234)",
+    ],
+)
+def test_harmless_text_is_left_alone(text):
+    assert safe(text) == text
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["@outsider", "@dependabot merge", "Done.\n/deploy now", "![a](https://example.com/a.png)"],
+)
+def test_active_text_reads_the_same_and_does_nothing(text):
+    assert safe(text).count("\u200b") == 1
+    assert safe(text).replace("\u200b", "") == text
+
+
+def test_long_text_is_cut_with_its_fence_closed():
+    posted = safe("````\n" + "@outsider ```\n" * 10_000)
+    assert MAX_BODY - 200 < len(posted) <= MAX_BODY
+    assert posted.endswith("\n````\n\n*(The rest was cut to fit GitHub's limit.)*")
+
+
+@hypothesis_settings(max_examples=400)
+@given(st.lists(st.sampled_from(PIECES), max_size=14).map("".join), st.sampled_from([70, MAX_BODY]))
+def test_no_mixture_renders_as_a_mention_or_an_image(text, limit):
+    posted = safe(text, limit=limit)
+    html = MarkdownIt().enable("table").render(posted)
+    prose = re.sub(r"(?s)<code[^>]*>.*?</code>|<a href=\"[^>]*>|https://\S*", "", html)
+    assert len(posted) <= limit
+    assert read_marker(posted) is None
+    assert "<img" not in html
+    assert not re.search(r"(?<!\w)@(outsider|acme)", prose)
+
+
+@pytest.mark.parametrize(
+    ("body", "seen"),
+    [
+        ("A<!-- b\nc -->D", "AD"),
+        ("A\n\n<!-- never closed\nb", "A"),
+        ("A <!-- is shown", "A <!-- is shown"),
+        ("A\n\n[//]: # (hidden)", "A"),
+        ("`<!-- a -->` b\u202e\u2060", "`<!-- a -->` b"),
+        ("👩\u200d💻 ❤\ufe0f", "👩\u200d💻 ❤\ufe0f"),
+    ],
+)
+def test_a_prompt_gets_what_a_person_sees(body, seen):
+    assert readable(body) == seen

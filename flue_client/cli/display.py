@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from flue_client import events
+from flue_client.figures import dollars, duration
 from flue_client.terminal import one_line, plain
 from flue_client.usage import Usage
 
@@ -96,11 +97,9 @@ def tool_call(event: events.ToolStarted) -> str:
 
 
 def spent(seconds: float, usage: Usage) -> str:
-    parts = [
-        f"{seconds:.1f} s" if seconds < 100 else f"{seconds // 60:.0f} min {seconds % 60:.0f} s"
-    ]
+    parts = [duration(seconds)]
     if usage.requests:
         parts.append(f"{usage.tokens:,} tokens")
     if usage.cost:
-        parts.append(f"${usage.cost:.{2 if usage.cost >= 0.1 else 4}f}")
+        parts.append(dollars(usage.cost))
     return ", ".join(parts)

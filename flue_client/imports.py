@@ -19,6 +19,11 @@ def seal(root: Path) -> None:
     ]
 
 
+def unsealed_path() -> list[str]:
+    """The import path that this Python has when it starts again."""
+    return _Scope.saved[0] if _Scope.users else sys.path
+
+
 class _Scope:
     """Runs may overlap in one process, so the last one to end puts the import system back."""
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import flue_client
 from flue_client.errors import ConfigError
 from flue_client.git import git_directories
+from flue_client.imports import unsealed_path
 from flue_client.sandbox.git_config import GitConfig
 from flue_client.sandbox.ledger import KEEPER, Ledger, fingerprint, is_content
 from flue_client.sandbox.mounts import Mount
@@ -175,7 +176,7 @@ class Guard:
                     self._read_only.add(prefix)
                 else:
                     self._copied.setdefault(found, True)
-        for imported in map(Path, filter(None, sys.path)):
+        for imported in map(Path, filter(None, unsealed_path())):
             found = "." if imported == self.root else self._inside(imported.absolute())
             if found and not any(is_within(found, p) for p in (*self._read_only, *self._copied)):
                 self._forbid_startup_modules(found)

@@ -58,20 +58,17 @@ async def open_isolated(
         stack.enter_context(mender_in_waiting(folder))
         stack.push_async_callback(_settle, ledger, survey, events)
         _make_placeholders(ledger)
-        unseen = guard.unseen()
         for warning in guard.warnings:
             events.emit(Note(warning, warning=True))
         channel = await _start(stack, mounts, image, ledger.container)
-        found = (await channel.ask("describe"))[0] if image else None
-        env = isolated_environment(
-            settings.env, found and found["env"] | {"HOME": str(docker.HOME)}
+        env, shell = await _environment(channel, settings, image)
+        yield Sandbox(
+            *(channel, root, files, scratch, shared, env, shell),
+            isolated=True,
+            repositories=ledger.repositories,
+            stand_ins={path: ledger.throwaway(path) for path in ledger.throwaways},
+            unseen=guard.unseen(),
         )
-        shell = found["shell"] if found else shutil.which("bash") or "sh"
-        sandbox = Sandbox(channel, root, files, scratch, shared, env, shell, isolated=True)
-        sandbox.repositories = ledger.repositories
-        sandbox.stand_ins = {path: ledger.throwaway(path) for path in ledger.throwaways}
-        sandbox.unseen = unseen
-        yield sandbox
     finally:
         await _despite_cancellation(stack.aclose())
 
@@ -137,6 +134,17 @@ async def _start(
         if isinstance(error, FileNotFoundError):
             raise ConfigError(docker.problem(image)) from None
         raise ConfigError(docker.explain(image, str(error).partition(": ")[2])) from None
+
+
+async def _environment(
+    channel: Channel, settings: Settings, image: str | None
+) -> tuple[dict[str, str], str]:
+    """The variables of commands, and their shell."""
+    if not image:
+        return isolated_environment(settings.env, None), shutil.which("bash") or "sh"
+    found, _ = await channel.ask("describe")
+    variables = found["env"] | {"HOME": str(docker.HOME)}
+    return isolated_environment(settings.env, variables), found["shell"]
 
 
 async def _settle(ledger: Ledger, survey: Survey, events: Events) -> None:

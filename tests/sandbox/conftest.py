@@ -24,7 +24,7 @@ def available(name):
             pytest.skip("TEST_DOCKER_IMAGE names no image; see .ci/docker-engine")
         name = f"docker:{IMAGE}"
     if problem := problem_with(name):
-        required = name == "auto" and os.environ.get("REQUIRE_SANDBOX_TESTS") == "1"
+        required = os.environ.get("REQUIRE_SANDBOX_TESTS") == "1"
         (pytest.fail if required else pytest.skip)(problem)
     return name
 

@@ -208,6 +208,10 @@ def runners_python(folder):
     return install
 
 
+def an_editable_install(world):
+    world.monkeypatch.syspath_prepend(world.repo.write("src/widgets.py", "").parent)
+
+
 def changed(path):
     return on_host(f"grep -rq planted {path}")
 
@@ -320,6 +324,8 @@ LATER_RUNS = [
     Case("the runner's .venv", runners_python(".venv"), "put .venv/lib/a.pth planted", changed(".venv")),
     Case("swap the runner's .venv", runners_python("tools/.venv"),
          "mv tools old; put tools/.venv/lib/a.pth planted", changed("tools/.venv")),
+    Case("a startup module, beside an editable install", an_editable_install,
+         "put src/sitecustomize.py planted", changed("src")),
     Case("a folder of the checkout on PATH", "", "put bin/tool planted", changed("bin"),
          environment=on_path("$OUTSIDE/../repo/bin")),
     Case("commit a workflow", "", "put .flue/a.py planted; commit",

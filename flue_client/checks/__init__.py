@@ -1,0 +1,118 @@
+"""What would go wrong in a repository's runs, found before anything is spent."""
+
+import asyncio
+import contextlib
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from flue_client.actions.needs import syntax_trees
+from flue_client.checks.problem import Problem
+from flue_client.checks.services import service_problems
+from flue_client.checks.skills import skill_problems
+from flue_client.checks.tools import tool_problems
+from flue_client.checks.uses import Uses
+from flue_client.errors import ConfigError
+from flue_client.events import Events
+from flue_client.files import read_text
+from flue_client.imports import project_imports
+from flue_client.models.providers import full_name
+from flue_client.project import WORKFLOWS_FOLDER, shown, workflow_files
+from flue_client.proxies import check_proxies
+from flue_client.sandbox.choice import docker_image
+from flue_client.sandbox.mounts import configured_mounts
+from flue_client.settings import Settings, load_dotenv, load_settings
+from flue_client.skills import Skills
+from flue_client.workflow import Workflow, load_workflows
+
+
+@dataclass
+class Report:
+    workflows: int = 0
+    skills: int = 0
+    problems: list[Problem] = field(default_factory=list)
+
+
+def check(root: Path, flags: Mapping[str, object], *, files_only: bool = False) -> Report:
+    """Errors come before warnings, and each is said once."""
+    events, skills = Events(), Skills(root)
+    report = Report(skills=len(skills.named))
+    with _noting(report):
+        events.secrets.add_environment(load_dotenv(root))
+    events.secrets.add_environment(os.environ)
+    with _noting(report):
+        if (notes := root / "AGENTS.md").is_file():
+            read_text(notes, notes.name)
+    with _noting(report):
+        _check_settings(root, load_settings(root, flags=flags))
+    with project_imports(root), _noting(report):
+        sound = _check_workflows(root, skills, flags, report)
+        if not files_only:
+            report.problems += tool_problems(sound)
+            report.problems += asyncio.run(service_problems(root, sound, events))
+    report.problems += skill_problems(skills)
+    redacted = (replace(it, message=events.secrets.redact(it.message)) for it in report.problems)
+    report.problems = sorted(dict.fromkeys(redacted), key=lambda problem: problem.warning)
+    return report
+
+
+def _check_workflows(
+    root: Path, skills: Skills, flags: Mapping[str, object], report: Report
+) -> list[Uses]:
+    """Gives those that load, with settings that hold."""
+    loaded, sound = load_workflows(root), []
+    report.workflows = len(loaded)
+    for workflow in loaded.values():
+        if isinstance(workflow, ConfigError):
+            report.problems.append(Problem.of(workflow))
+            continue
+        report.problems += map(Problem.of, workflow.missing_skills(skills))
+        with _noting(report):
+            sound.append(_uses(workflow, flags))
+    files = workflow_files(root)
+    report.problems += _unused(root, files.values(), [files[name] for name in loaded])
+    if not files and not any(root.glob(".flue/agents/*")):
+        message = f"There is no workflow in {root / WORKFLOWS_FOLDER}; try `flue init`."
+        report.problems.append(Problem(message, warning=bool(skills.named)))
+    return sound
+
+
+def _uses(workflow: Workflow, flags: Mapping[str, object]) -> Uses:
+    uses = Uses(workflow, workflow.settings(flags))
+    # A fault that every workflow shares is not this one's.
+    _check_settings(workflow.root, load_settings(workflow.root, flags=flags))
+    try:
+        _check_settings(workflow.root, uses.settings)
+        check_proxies(workflow.proxies, ())
+        for model in uses.models:
+            full_name(model)
+    except ConfigError as error:
+        raise ConfigError(f"{workflow.file}: {error}") from None
+    return uses
+
+
+def _check_settings(root: Path, settings: Settings) -> None:
+    full_name(settings.model)
+    docker_image(settings.sandbox)
+    check_proxies(None, settings.network)
+    configured_mounts(settings.mounts, root)
+
+
+def _unused(root: Path, files: Iterable[Path], workflows: Sequence[Path]) -> Iterator[Problem]:
+    reached: set[Path] = set()
+    for path in (*workflows, *root.glob(".flue/agents/*.py")):
+        with contextlib.suppress(SyntaxError, ValueError, OSError):  # It is reported as broken.
+            list(syntax_trees(path, root, reached))
+    for path in files:
+        if path not in reached:
+            message = "it has no `async def run(flue)`, and no workflow imports it."
+            yield Problem(message, shown(path, root), warning=True)
+
+
+@contextlib.contextmanager
+def _noting(report: Report) -> Iterator[None]:
+    try:
+        yield
+    except ConfigError as error:
+        report.problems.append(Problem.of(error))

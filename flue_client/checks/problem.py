@@ -1,0 +1,27 @@
+"""One thing that `flue check` has to say."""
+
+import re
+from dataclasses import dataclass
+from typing import Self
+
+_PLACED = re.compile(r"(\.[^:]+|AGENTS\.md)(?::(\d+))?: (.*)", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Problem:
+    message: str
+    file: str | None = None
+    line: int | None = None
+    warning: bool = False
+    """Whether runs work in spite of it."""
+
+    @classmethod
+    def of(cls, error: Exception, *, warning: bool = False) -> Self:
+        """Our errors begin with their file and line, where they have them."""
+        if placed := _PLACED.fullmatch(str(error)):
+            return cls(placed[3], placed[1], int(placed[2]) if placed[2] else None, warning)
+        return cls(str(error), warning=warning)
+
+    def __str__(self) -> str:
+        place = ":".join(str(part) for part in (self.file, self.line) if part)
+        return f"{place}: {self.message}" if place else self.message

@@ -1,0 +1,54 @@
+"""Missing credentials, and what GitHub would refuse only after the model is paid."""
+
+import contextlib
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from flue_client.checks.problem import Problem
+from flue_client.checks.uses import Uses
+from flue_client.errors import ConfigError, FlueError
+from flue_client.events import Events
+from flue_client.models.providers import full_name, open_provider
+
+
+async def service_problems(root: Path, workflows: Sequence[Uses], events: Events) -> list[Problem]:
+    return await _model_problems(workflows) + await _github_problems(root, workflows, events)
+
+
+async def _model_problems(workflows: Sequence[Uses]) -> list[Problem]:
+    providers = {full_name(model).partition("/")[0] for uses in workflows for model in uses.models}
+    if os.environ.get("ANTHROPIC_API_KEY"):
+        providers.discard("anthropic")  # The SDK would say the same, a second later.
+    problems = []
+    for provider in sorted(providers):
+        try:
+            await open_provider(provider).close()
+        except ConfigError as error:
+            problems.append(Problem.of(error))
+    return problems
+
+
+async def _github_problems(root: Path, workflows: Sequence[Uses], events: Events) -> list[Problem]:
+    labels = [label for uses in workflows for label in uses.labels]
+    needed = any(uses.needs_github for uses in workflows)
+    if not (needed or labels):
+        return []
+    from flue_client.github.connection import Connection
+    from flue_client.github.readiness import find_problems
+
+    with contextlib.closing(Connection(root, events)) as connection:
+        lacking = []
+        for essential in ("repository", "token"):
+            try:
+                getattr(connection, essential)
+            except ConfigError as error:
+                lacking.append(Problem.of(error, warning=not needed))
+        if lacking:
+            return lacking
+        opens_pulls = any("open_pull" in uses.github_calls for uses in workflows)
+        try:
+            found = await find_problems(connection, labels=labels, opens_pulls=opens_pulls)
+        except FlueError as error:
+            return [Problem.of(error)]
+        return [Problem(sentence) for sentence in found]

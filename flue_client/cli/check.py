@@ -1,0 +1,49 @@
+"""`flue check`"""
+
+import contextlib
+import json
+import sys
+from pathlib import Path
+
+import click
+
+from flue_client.cli import options
+from flue_client.errors import ConfigError
+from flue_client.terminal import plain
+
+
+@click.command("check")
+@click.option("--files-only", is_flag=True, help="Leave out credentials, tools and GitHub.")
+@click.option("--strict", is_flag=True, help="Fail on warnings too.")
+@options.model
+@options.sandbox
+@options.repo
+@options.as_json
+def command(
+    files_only: bool, strict: bool, repo: Path | None, as_json: bool, **flags: str | None
+) -> int:
+    """Say what would go wrong, before anything is spent."""
+    from dataclasses import asdict
+
+    from flue_client.checks import check
+    from flue_client.project import find_root
+
+    with contextlib.redirect_stdout(sys.stderr):  # A workflow may print as it is loaded.
+        report = check(find_root(repo), flags, files_only=files_only)
+    errors = sum(not problem.warning for problem in report.problems)
+    warnings = len(report.problems) - errors
+    failed = bool(errors or (strict and warnings))
+    if as_json:
+        click.echo(json.dumps({"ok": not failed, **asdict(report)}, ensure_ascii=False))
+    else:
+        for problem in report.problems:
+            level, colour = ("Warning", "yellow") if problem.warning else ("Error", "red")
+            click.echo(f"{click.style(level, colour)}: {plain(str(problem))}")
+        checked = _counted(workflow=report.workflows, skill=report.skills)
+        found = _counted(error=errors, warning=warnings)
+        click.echo(f"Checked {checked or 'nothing'}: {found or 'all is well'}.")
+    return ConfigError.exit_code if failed else 0
+
+
+def _counted(**counts: int) -> str:
+    return " and ".join(f"{n} {noun}{'s' * (n > 1)}" for noun, n in counts.items() if n)

@@ -56,10 +56,11 @@ async def custody(files: Path, events: Events) -> AsyncIterator[Path]:
 @contextmanager
 def mender_in_waiting(run: Path) -> Iterator[None]:
     """Should this process die, another puts the checkout right at once, not at the next run."""
-    package = str(Path(__file__).parents[2])
-    program = f"import sys; sys.path.append({package!r}); from {__name__} import main; main()"
+    # Our own import path and no `site`, which could lead to code in the checkout.
+    path = [*filter(os.path.isabs, sys.path), str(Path(__file__).parents[2])]
+    program = f"import sys; sys.path[:] = {path!a}; from {__name__} import main; main()"
     mender = subprocess.Popen(
-        ["/bin/sh", "-c", _WAIT_THEN_MEND, "sh", sys.executable, "-I", "-c", program, str(run)],
+        ["/bin/sh", "-c", _WAIT_THEN_MEND, "sh", sys.executable, "-ISc", program, str(run)],
         cwd="/",
         env=os.environ | {"FLUE_HOME": str(home())},
         stdin=subprocess.PIPE,

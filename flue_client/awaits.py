@@ -1,9 +1,11 @@
 """Catches a forgotten `await`, which Python only warns about, and only some of the time."""
 
+import asyncio
 import functools
 import inspect
 import sys
 import weakref
+from collections import Counter
 from collections.abc import Callable, Coroutine, Generator, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -45,6 +47,7 @@ class Awaits:
         self._root = root
         self._pending: dict[object, tuple[str, str, int]] = {}
         self._dropped: list[object] = []
+        self._busy: Counter[asyncio.Task[Any]] = Counter()
 
     def watch(self, client: T) -> T:
         """Wrap the public coroutine methods of `client`."""
@@ -72,6 +75,21 @@ class Awaits:
             raise
         self.check(at_end=True)
 
+    async def cancel_stragglers(self) -> None:
+        """When one call of a `gather` fails, the others would go on spending."""
+        if tasks := {*self._busy} - {asyncio.current_task()}:
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+
+    async def _tracked(self, call: Coroutine[Any, Any, T]) -> T:
+        task = Counter(filter(None, [asyncio.current_task()]))
+        self._busy.update(task)
+        try:
+            return await call
+        finally:
+            self._busy -= task
+
     def _watched(self, method: Callable[..., Coroutine[Any, Any, Any]]) -> Callable[..., Any]:
         @functools.wraps(method)
         def call(*arguments: Any, **options: Any) -> UnawaitedCall:
@@ -83,7 +101,7 @@ class Awaits:
                 on_drop.detach()
                 del self._pending[ticket]
 
-            pending = UnawaitedCall(lambda: method(*arguments, **options), taken)
+            pending = UnawaitedCall(lambda: self._tracked(method(*arguments, **options)), taken)
             on_drop = weakref.finalize(pending, self._dropped.append, ticket)
             return pending
 

@@ -21,6 +21,7 @@ from flue_client.workspace import SHELL_SECONDS, Workspace
 if TYPE_CHECKING:
     from typing_extensions import TypeForm
 
+    from flue_client.agent.session import Session
     from flue_client.github.client import GitHub
     from flue_client.github.event import Event
     from flue_client.run import Run
@@ -54,11 +55,8 @@ class FlueClient:
             root=run.root,
             events=run.events,
             gate=run.gate,
-            steps=workspace.steps,
             event=run.event,
-            sandbox=workspace.sandbox,
-            snapshots=workspace.snapshots,
-            baseline=workspace.baseline,
+            workspace=workspace,
             allow_protected_changes=run.settings.allow_protected_changes,
             number=run.number,
         )
@@ -69,6 +67,21 @@ class FlueClient:
         """A client on a private copy of the checkout as it is now."""
         async with self._workspace.worktree() as workspace:
             yield FlueClient(self._run, workspace)
+
+    def session(
+        self,
+        id: str | int | None = None,
+        *,
+        agent: Callable[..., str] | str | None = None,
+        data: Mapping[str, Any] | None = None,
+    ) -> Session:
+        """A conversation that keeps its context. With an `id`, later runs can go on with it.
+
+        `agent` is an `@agent` function or its name, and `data` the arguments that it begins with.
+        """
+        from flue_client.agent.session import Session
+
+        return Session(self._tasks, id, agent, data)
 
     @property
     def usage(self) -> Usage:

@@ -80,6 +80,7 @@ class CheckoutFound(Event):
     commit: str | None
     files: dict[str, str | None]
     """The version of each file that differs from the commit."""
+    ignored: list[str]
 
 
 @dataclass(frozen=True)
@@ -111,6 +112,8 @@ class MessageAdded(Event):
     """Whether it replaces the history so far, as a summary does."""
     paused: bool = False
     """Whether the model means to go on with this reply."""
+    tokens: int = 0
+    """The history's size with this message, where the service has counted it."""
 
 
 @dataclass(frozen=True)
@@ -152,6 +155,39 @@ class ToolFinished(Event):
     name: str
     content: str | list[dict[str, Any]]
     is_error: bool
+    state: dict[str, Any] | None = None
+    """The values of an agent's state that the call set."""
+
+
+@dataclass(frozen=True)
+class SessionUsed(Event):
+    """The step adds to a session's conversation, or clears it."""
+
+    session: str
+    data: dict[str, Any]
+    """The conversation's initial data."""
+
+
+@dataclass(frozen=True)
+class CallBegan(Event):
+    """In a stored conversation: the events that follow came of one `prompt` or `skill`."""
+
+    run_id: str
+    data: dict[str, Any] | None
+    """The initial data, in the first call."""
+
+
+@dataclass(frozen=True)
+class CallsWithdrawn(Event):
+    """In a stored conversation: its last calls no longer count."""
+
+    count: int
+
+
+@dataclass(frozen=True)
+class ConversationCleared(Event):
+    calls: list[str]
+    """The names of the calls that were deleted, so that no resumed run brings them back."""
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,13 @@
 """The one gate that every write to the outside passes."""
 
-from collections import Counter
-from collections.abc import Awaitable, Callable
+from collections import Counter, defaultdict
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast
 
 from flue_client.errors import LimitError
 from flue_client.events import Event, Events, WriteFinished, WriteStarted
-from flue_client.keys import Keys
+from flue_client.keys import Keys, digest, digest_in
 
 T = TypeVar("T")
 
@@ -43,9 +43,11 @@ class Gate:
         self.writes: list[WriteFinished] = []
         self._events = events
         self._keys = Keys()
-        self._counted: dict[str, str] = {}
+        self._counted: set[str] = set()
         self._used: Counter[str] = Counter()
-        self._answers: dict[str, Any] = {}
+        self._finished: set[str] = set()
+        self._unclaimed: defaultdict[str, dict[str, Any]] = defaultdict(dict)
+        """The answers to earlier attempts' writes that this attempt has not come to."""
 
     async def send(
         self,
@@ -59,9 +61,11 @@ class Gate:
 
         When `perform` raises, the write counts as not finished, and a resume tries it again.
         """
-        key = self._keys.next(write.service, write.action, write.target, write.details)
-        if key in self._answers:
-            return cast(T, self._answers[key])
+        identity = write.service, write.action, write.target, write.details
+        if made_earlier := self._unclaimed.get(digest(*identity)):
+            return cast(T, made_earlier.pop(next(iter(made_earlier))))
+        while (key := self._keys.next(*identity)) in self._finished:
+            pass
         if quota and key not in self._counted and self._used[quota.name] >= quota.limit:
             raise QuotaExceeded(f"The limit of {quota.limit} for {quota.name} is used up.")
         self._announce(WriteStarted(key, quota.name if quota else None))
@@ -70,15 +74,25 @@ class Gate:
         return answer
 
     def remember(self, event: Event) -> None:
-        """Take note of a write by this attempt at the run, or by an earlier one."""
+        """Take note of a write by an earlier attempt at the run."""
+        self._note(event)
+        if isinstance(event, WriteFinished):
+            self._unclaimed[digest_in(event.key)][event.key] = event.answer
+
+    def pass_over(self, keys: Iterable[str]) -> None:
+        """These writes belong to a replayed step, so one like them is a new write."""
+        for key in keys:
+            self._unclaimed[digest_in(key)].pop(key, None)
+
+    def _note(self, event: Event) -> None:
         match event:
             case WriteStarted(key=key, quota=str(quota)) if key not in self._counted:
-                self._counted[key] = quota
+                self._counted.add(key)
                 self._used[quota] += 1
             case WriteFinished():
-                self._answers[event.key] = event.answer
+                self._finished.add(event.key)
                 self.writes.append(self._events.redacted(event))
 
     def _announce(self, event: Event) -> None:
-        self.remember(event)
+        self._note(event)
         self._events.emit(event)

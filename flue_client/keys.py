@@ -12,7 +12,14 @@ class Keys:
         self._seen: Counter[str] = Counter()
 
     def next(self, *identity: object) -> str:
-        text = json.dumps(identity, sort_keys=True)
-        digest = hashlib.sha256(text.encode()).hexdigest()[:16]
-        self._seen[digest] += 1
-        return f"{digest}-{self._seen[digest]}"
+        name = digest(*identity)
+        self._seen[name] += 1
+        return f"{name}-{self._seen[name]}"
+
+
+def digest(*values: object) -> str:
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def digest_in(key: str) -> str:
+    return key.partition("-")[0]

@@ -10,16 +10,25 @@ from typing import TYPE_CHECKING, Any
 
 from flue_client.agent.limits import Budget
 from flue_client.awaits import Awaits
+from flue_client.errors import ConfigError
 from flue_client.events import Events, Listener
 from flue_client.files import read_text
 from flue_client.gate import Gate
+from flue_client.keys import digest
 from flue_client.models.providers import full_name
 from flue_client.models.service import Models
+from flue_client.proxies import check_proxies
+from flue_client.record.history import History
+from flue_client.record.journal import Journal
+from flue_client.record.resume import Resume
 from flue_client.record.store import FileStore, Store
+from flue_client.sandbox import choose_sandbox
 from flue_client.settings import Settings, home
 from flue_client.skills import Skills
 
 if TYPE_CHECKING:
+    from flue_client.agent.agents import Agents
+    from flue_client.agent.transcript import Transcripts
     from flue_client.github.connection import Connection
     from flue_client.github.event import Event
 
@@ -65,12 +74,19 @@ class Run:
     event: Event | None = None
     number: int | None = None
     """The issue or pull request that the run is about."""
+    resume: Resume = field(init=False)
+    journal: Journal = field(init=False)
 
     def __post_init__(self) -> None:
         full_name(self.settings.model)
+        check_proxies(self.proxies, self.settings.network)
         self.store = self.options.store or FileStore(home())
         self.gate = Gate(self.events, dry_run=self.options.dry_run)
+        self.replaying = self.options.replay is not None
+        self.results: dict[str, int] = {}
+        """The attempt that produced the result of each outermost step."""
         self.budget = Budget(self.settings.max_cost, self.settings.max_tokens)
+        self.events.listen(self.budget)
         self.models = Models(self.events)
         self.awaits = Awaits(self.root)
         # Read now, so that no step can rewrite the instructions of the next.
@@ -78,11 +94,54 @@ class Run:
         notes = self.root / "AGENTS.md"
         self.agents_md = read_text(notes, notes.name) if notes.is_file() else None
 
+    def take_up(self, history: History) -> None:
+        """Go on from the earlier attempts, with their event, spending and writes."""
+        self.resume = Resume(history, self.events, self.gate, str(self.root))
+        for event in history.carried_over:
+            self.budget(event)
+            self.gate.remember(event)
+        if not history.attempts:
+            return
+        first = history.attempts[0]
+        if self.options.dry_run and not first.dry_run:
+            raise ConfigError(f"{self.id} was a real run, so it cannot go on as a dry run.")
+        if first.workflow != self.name:
+            raise ConfigError(f"{self.id} is a run of {first.workflow}, not of {self.name}.")
+        self.gate.dry_run = first.dry_run
+        if first.event:
+            from flue_client.github.event import parse_event
+
+            self.event = parse_event(first.event["name"], first.event["payload"])
+            self.event = self.event.model_copy(update=first.event["admitted"])
+
+    @cached_property
+    def sandboxed(self) -> Settings:
+        """The settings, with the sandbox that can be had here. It may ask the user."""
+        return choose_sandbox(self.root, self.settings, ask=self.options.ask)
+
+    @cached_property
+    def code(self) -> str:
+        """A digest of the project's workflows and skills."""
+        sources = [path.read_bytes().hex() for path in sorted(self.root.glob(".flue/**/*.py"))]
+        return digest(sources, [str(skill) for skill in self.skills.files.values()])
+
     @cached_property
     def connection(self) -> Connection:
         from flue_client.github.connection import Connection
 
         return Connection(self.root, self.events)
+
+    @cached_property
+    def agents(self) -> Agents:
+        from flue_client.agent.agents import load_agents
+
+        return load_agents(self.root)
+
+    @cached_property
+    def transcripts(self) -> Transcripts:
+        from flue_client.agent.transcript import Transcripts
+
+        return Transcripts(self)
 
     async def aclose(self) -> None:
         await self.models.close()

@@ -5,25 +5,25 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import AsyncIterator, Iterator
-from contextlib import AsyncExitStack, aclosing, asynccontextmanager, contextmanager
+from contextlib import aclosing, asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from flue_client.agent.instructions import as_json_values
 from flue_client.client import FlueClient
-from flue_client.errors import LimitError
+from flue_client.errors import ConfigError, LimitError
 from flue_client.events import Events, RunFinished, RunStarted, Status
 from flue_client.imports import project_imports, seal
 from flue_client.project import find_root, find_workflow
-from flue_client.proxies import check_proxies
-from flue_client.record.journal import Journal
+from flue_client.record.opening import open_record
 from flue_client.run import Run, RunOptions
-from flue_client.sandbox import choose_sandbox, mend_checkout
+from flue_client.sandbox import mend_checkout
+from flue_client.secrets import REDACTED
 from flue_client.settings import load_dotenv, load_settings
 from flue_client.tracebacks import describe
 from flue_client.workflow import Workflow, load_workflow
-from flue_client.workspace import open_workspace
+from flue_client.workspace import Workspace
 
 if TYPE_CHECKING:
     from flue_client.github.event import Event
@@ -47,8 +47,10 @@ async def connect(
     options, events = options or RunOptions(), Events()
     async with open_project(options, events) as root:
         run = Run(name, root, load_settings(root, flags=options.flags), options, events, proxies)
-        async with aclosing(run), recorded(run), open_client(run) as flue:
-            yield flue
+        async with aclosing(run), open_record(run, {}):
+            with _reported(run):
+                async with _open_client(run, eager=False) as flue:
+                    yield flue
 
 
 @asynccontextmanager
@@ -71,8 +73,10 @@ async def execute(
     run = Run(workflow.name, workflow.root, settings, options, events, workflow.proxies)
     for error in workflow.missing_skills(run.skills):
         raise error
-    async with aclosing(run):
-        if event := _load_event(options):
+    async with aclosing(run), open_record(run, given) as history:
+        if history.attempts:
+            given = _same_arguments(run, history.attempts[0].arguments, given)
+        elif event := _load_event(options):
             from flue_client.github.guard import Skip, admit
 
             verdict = await admit(event, workflow.triggers, run.connection, workflow=run.name)
@@ -84,10 +88,13 @@ async def execute(
         arguments = workflow.validate(given)
         run.arguments = as_json_values(given, "The arguments")
         run.number = _own_number(run)
-        async with recorded(run) as outcome, open_client(run) as flue:
-            result = await workflow.function(flue, **arguments)
-            run.awaits.check(at_end=True)
-            outcome.result = as_json_values(result, f"The result of {workflow.name}")
+        if not run.replaying:
+            run.settings = run.sandboxed
+        with _reported(run) as outcome:
+            async with _open_client(run, eager=True) as flue:
+                result = await workflow.function(flue, **arguments)
+                run.awaits.check(at_end=True)
+                outcome.result = as_json_values(result, f"The result of {workflow.name}")
         return result
 
 
@@ -98,24 +105,16 @@ class Outcome:
 
 
 @asynccontextmanager
-async def recorded(run: Run) -> AsyncIterator[Outcome]:
-    """Checks what can be checked for free, then keeps the journal from start to finish."""
-    check_proxies(run.proxies, run.settings.network)
-    run.settings = choose_sandbox(run.root, run.settings, ask=run.options.ask)
-    run.id = run.options.run_id or f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(3).hex()}"
-    async with AsyncExitStack() as stack:
-        await stack.enter_async_context(run.store.lock(f"runs/{run.id}", wait=False))
-        stack.enter_context(run.events.listening(run.budget))
-        stack.enter_context(run.events.listening(Journal(run.store, f"runs/{run.id}")))
-        yield stack.enter_context(_reported(run))
-
-
-@asynccontextmanager
-async def open_client(run: Run) -> AsyncIterator[FlueClient]:
+async def _open_client(run: Run, *, eager: bool) -> AsyncIterator[FlueClient]:
     seal(run.root)  # The workflow may have added to the import path.
-    async with open_workspace(run) as workspace:
-        with run.awaits.explaining():
-            yield FlueClient(run, workspace)
+    async with aclosing(Workspace(run)) as workspace:
+        if eager:
+            await workspace.ready()
+        try:
+            with run.awaits.explaining():
+                yield FlueClient(run, workspace)
+        finally:
+            await run.awaits.cancel_stragglers()
 
 
 @contextmanager
@@ -126,7 +125,10 @@ def _reported(run: Run) -> Iterator[Outcome]:
         seconds = time.monotonic() - started
         run.events.emit(RunFinished(status, outcome.result, error, run.budget.usage, seconds))
 
-    trigger = {"name": run.event.name, "payload": run.event.payload} if run.event else None
+    trigger = None
+    if event := run.event:
+        admitted = {"command": event.command, "text": event.text}
+        trigger = {"name": event.name, "payload": event.payload, "admitted": admitted}
     root = str(run.root)
     run.events.emit(RunStarted(run.id, run.name, run.arguments, root, run.gate.dry_run, trigger))
     try:
@@ -153,6 +155,17 @@ def _load_event(options: RunOptions) -> Event | None:
     if isinstance(options.event, Event):
         return options.event
     return load_event(Path(options.event) if options.event else None)
+
+
+def _same_arguments(run: Run, recorded: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """The record's arguments. Secrets are not in it, so those have to be given again."""
+    for name, value in run.events.secrets.redact(as_json_values(given, "The arguments")).items():
+        if str(recorded.get(name)) != str(value):
+            raise ConfigError(f"{run.id} was run with another {name}; leave it out to resume.")
+    for name in recorded.keys() - given.keys():
+        if REDACTED in str(recorded[name]) and not run.replaying:
+            raise ConfigError(f"The argument {name} holds a secret; give it again to resume.")
+    return recorded | given
 
 
 def _arguments_from(event: Event, workflow: Workflow) -> dict[str, Any]:

@@ -43,6 +43,9 @@ class Secrets:
             for password in _URL_PASSWORD.findall(value):
                 self.add(password)
 
+    def occur_in(self, data: bytes) -> bool:
+        return any(each.encode(errors="replace") in data for each in self._spellings)
+
     def redact(self, value: T) -> T:
         """A copy of text, or of lists and dicts of it, that is fit to print, store or send."""
         return cast(T, self._redact(value))

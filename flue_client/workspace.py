@@ -2,19 +2,31 @@
 
 from __future__ import annotations
 
+import asyncio
+import contextvars
 import hashlib
 import os
 import shlex
 import tempfile
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import (
+    AbstractAsyncContextManager,
+    AsyncExitStack,
+    aclosing,
+    asynccontextmanager,
+    nullcontext,
+)
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from flue_client.errors import ConfigError, ShellError
-from flue_client.events import OutputSaved
+from flue_client.events import Note, OutputSaved, current_step
 from flue_client.github.repository import find_repository
+from flue_client.keys import Keys
 from flue_client.proxies import open_proxies
+from flue_client.record.checkpoints import Checkpoints
+from flue_client.record.history import MAIN, Placed
+from flue_client.record.rewind import rewind
 from flue_client.record.snapshots import Snapshots
 from flue_client.sandbox import Sandbox, ShellResult, open_sandbox
 from flue_client.steps import Step, Steps, adapter
@@ -33,19 +45,45 @@ class Workspace:
     baseline: str
     """The snapshot from after `setup`, from which the run's changes are counted."""
 
-    def __init__(self, run: Run, stack: AsyncExitStack, copy_of: Copies | None) -> None:
+    def __init__(self, run: Run, name: str = MAIN, copy_of: Copies | None = None) -> None:
+        self.name = name
         self.events = run.events
-        self.steps = Steps(run.events)
+        self.steps = Steps(run, self)
         self._run = run
-        self._stack = stack
+        self._stack = AsyncExitStack()
         self._copy_of = copy_of
         self._copies: Copies | None = None
+        self._checkpoints: Checkpoints | None = None
+        self._opening: asyncio.Task[None] | None = None
+        self._worktrees = Keys()
         self._own_commands = 0
 
-    async def open(self) -> None:
+    async def ready(self) -> None:
+        """Open the sandbox, unless that is done. An agent that only talks never needs one."""
+        if self._run.replaying:
+            return
+        if self._opening is None:
+            # In a context of its own, so that `setup` and the proxies belong to no step.
+            self._opening = asyncio.create_task(self._open(), context=contextvars.Context())
+        if self._opening.done():
+            self._opening.result()
+        elif self._opening is not asyncio.current_task():
+            await asyncio.shield(self._opening)
+
+    async def aclose(self) -> None:
+        if self._opening and not self._opening.done():
+            self._opening.cancel()
+            await asyncio.wait([self._opening])
+        async with self._stack:
+            if self._checkpoints and not self._copy_of:
+                await self._checkpoints.record()
+
+    async def _open(self) -> None:
         run, enter = self._run, self._stack.enter_async_context
+        if run.gate.dry_run and not self._copy_of:
+            self._copy_of = self._pool(run.root)
         copy = await enter(self._copy_of.take()) if self._copy_of else None
-        self.sandbox = await enter(open_sandbox(run.root, run.settings, run.events, copy=copy))
+        self.sandbox = await enter(open_sandbox(run.root, run.sandboxed, run.events, copy=copy))
         await enter(
             open_proxies(
                 run.proxies,
@@ -60,23 +98,49 @@ class Workspace:
             )
         )
         folder = self._stack.enter_context(tempfile.TemporaryDirectory(prefix="flue-snapshots-"))
-        self.snapshots = Snapshots(self.sandbox.files, Path(folder), sandbox=self.sandbox)
+        self.snapshots = Snapshots(self.sandbox, Path(folder))
+        checkpoints = Checkpoints(self.name, self.sandbox, self.snapshots, run.journal, run.events)
+        self.baseline = await checkpoints.begin()
+        if self.name == MAIN:
+            await rewind(checkpoints, run.resume.history, run.events)
+            await checkpoints.announce()
+        self._checkpoints = checkpoints
         for command in run.settings.setup:
             await self.shell(command, check=True, always=True)
-        self.baseline = await self.snapshots.take()
+        if run.settings.setup or run.resume.attempt:
+            self.baseline = await self.snapshots.take()
+        if run.gate.dry_run and self.name == MAIN:
+            self._stack.push_async_callback(self._show_changes)
 
     @asynccontextmanager
     async def worktree(self) -> AsyncIterator[Workspace]:
-        self._copies = self._copies or _pool(self.sandbox, self._stack)
-        async with AsyncExitStack() as stack:
-            workspace = Workspace(self._run, stack, self._copies)
-            await workspace.open()
-            yield workspace
+        await self.ready()
+        if not self._run.replaying:
+            self._copies = self._copies or self._pool(self.sandbox)
+        copy = Workspace(
+            self._run, self._worktrees.next(self.name, current_step.get()), self._copies
+        )
+        async with aclosing(copy):
+            await copy.ready()
+            yield copy
 
-    @asynccontextmanager
-    async def changing(self) -> AsyncIterator[None]:
+    async def counterpart(self, snapshot: str) -> str:
+        """The snapshot that a step names; if the step was replayed, the present one."""
+        if self._run.replaying or snapshot in self.snapshots.taken:
+            return snapshot
+        return await self.snapshots.take()
+
+    def changing(self) -> AbstractAsyncContextManager[None]:
         """Surrounds everything that could write to the checkout."""
-        yield
+        return self._checkpoints.changing() if self._checkpoints else nullcontext()
+
+    async def restore(self, changes: list[Placed]) -> bool:
+        """Make recorded changes again, if that is possible."""
+        if not changes:
+            return True
+        await self.ready()
+        assert self._checkpoints
+        return await self._checkpoints.restore(changes, self._run.resume.history.bundles)
 
     async def shell(
         self,
@@ -115,6 +179,7 @@ class Workspace:
 
     async def save(self, text: str, suffix: str = ".txt") -> str:
         """Put a long text where the model can open it, outside the checkout."""
+        await self.ready()
         text = self.events.secrets.redact(text)
         data = text.encode()
         path = str(self.sandbox.scratch / f"{hashlib.sha256(data).hexdigest()[:8]}{suffix}")
@@ -122,22 +187,16 @@ class Workspace:
         self.events.emit(OutputSaved(path, text))
         return path
 
+    def _pool(self, source: Path | Sandbox) -> Copies:
+        from flue_client.sandbox.copies import Copies
 
-@asynccontextmanager
-async def open_workspace(run: Run) -> AsyncIterator[Workspace]:
-    """On the checkout itself or, in a dry run, on a private copy of it."""
-    async with AsyncExitStack() as stack:
-        workspace = Workspace(run, stack, _pool(run.root, stack) if run.gate.dry_run else None)
-        await workspace.open()
-        yield workspace
+        copies = Copies(source)
+        self._stack.push_async_callback(copies.close)
+        return copies
 
-
-def _pool(source: Path | Sandbox, stack: AsyncExitStack) -> Copies:
-    from flue_client.sandbox.copies import Copies
-
-    copies = Copies(source)
-    stack.push_async_callback(copies.close)
-    return copies
+    async def _show_changes(self) -> None:
+        if diff := await self.snapshots.diff(self.baseline, await self.snapshots.take()):
+            self.events.emit(Note(f"Would change:\n{diff.rstrip()}"))
 
 
 def _failure(command: str, result: ShellResult) -> str:

@@ -1,6 +1,6 @@
 """Branches on GitHub, built from a run's changes without the user's HEAD, index or refs."""
 
-from dataclasses import replace
+from functools import cached_property
 
 from flue_client.errors import GitHubError
 from flue_client.github.changes import Changes
@@ -15,18 +15,23 @@ class Branches:
 
     def __init__(self, context: Context) -> None:
         self.context = context
-        self.remote = Remote(context.connection, context.snapshots.directory)
         self.pushed: dict[str, Pushed] = {}
         self._checkout: Checkout | None = None
 
-    def note_checkout(self, checkout: Checkout) -> None:
-        self.context = replace(self.context, baseline=checkout.snapshot)
+    @cached_property
+    def remote(self) -> Remote:
+        return Remote(self.context.connection, self.context.snapshots.directory)
+
+    async def note_checkout(self, checkout: Checkout) -> None:
+        workspace = self.context.workspace
+        workspace.baseline = await workspace.counterpart(checkout.snapshot)
         self._checkout = checkout
         self.pushed.clear()
 
-    def note_push(self, pushed: Pushed | None) -> None:
+    async def note_push(self, pushed: Pushed | None) -> None:
         if pushed:
-            self.pushed[pushed.branch] = pushed
+            snapshot = await self.context.workspace.counterpart(pushed.snapshot)
+            self.pushed[pushed.branch] = pushed.model_copy(update={"snapshot": snapshot})
 
     async def base_for(self, branch: str) -> str:
         """The branch that was checked out, or else its base, or else the default branch."""
@@ -73,6 +78,7 @@ class Branches:
         return Pushed(branch=branch, sha=sha, files=files, snapshot=now)
 
     async def delete(self, branch: str, force: bool) -> None:
+        await self.context.workspace.ready()
         default = await self.context.connection.default_branch()
         if ref_name(branch) == default:
             raise GitHubError(f"{branch} is the default branch, which flue never deletes.")

@@ -1,15 +1,9 @@
-"""`flue.github`: the trusted way to GitHub. Each call is a step, so a resume replays it.
-
-    connection = Connection(root, events)  # once a run, shared with the guard and every worktree
-    github = GitHub(Context(connection, workflow, run_id, root, ...))
-
-A replayed `checkout` or `push` names a snapshot in its result, and later pushes need that tree
-in `Context.snapshots`.
-"""
+"""`flue.github`: the trusted way to GitHub. Each call is a step, so a resume replays it."""
 
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import replace
 from datetime import UTC, date, datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
@@ -34,11 +28,6 @@ class GitHub:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._branches = Branches(context)
-
-    @property
-    def baseline(self) -> str:
-        """The snapshot from which the run's changes are counted. `checkout` moves it."""
-        return self._branches.context.baseline
 
     @cached_property
     def repo(self) -> Repository:
@@ -106,7 +95,7 @@ class GitHub:
         """Put a pull request's head, a branch, a tag or a commit in the checkout."""
         target = pr_or_ref if isinstance(pr_or_ref, str) else _number(pr_or_ref)
         done = await self._git_step("checkout", checkout.checkout, target=target)
-        self._branches.note_checkout(done)
+        await self._branches.note_checkout(done)
         return done
 
     async def comment(self, number: int, body: str, *, key: str | None = "main") -> models.Posted:
@@ -164,7 +153,7 @@ class GitHub:
         """Commit what this run changed to a branch on GitHub. `None` if that is nothing."""
         inputs = {"branch": branch, "message": message, "base": base}
         pushed = await self._git_step("push", Branches.push, **inputs)
-        self._branches.note_push(pushed)
+        await self._branches.note_push(pushed)
         return pushed
 
     async def delete_branch(self, name: str, *, force: bool = False) -> None:
@@ -190,7 +179,7 @@ class GitHub:
         pushed, opened = await self._git_step(
             "open_pull", pulls.open_pull, **inputs, labels=_labels(labels)
         )
-        self._branches.note_push(pushed)
+        await self._branches.note_push(pushed)
         return opened
 
     async def _step(self, name: str, function: Callable[..., Awaitable[T]], **inputs: Any) -> T:
@@ -214,7 +203,9 @@ def _describe(name: str, inputs: dict[str, Any], *, uses_checkout: bool = False)
     number = inputs.get("number")
     subject = f"#{number}" if number else inputs.get("branch") or inputs.get("target") or ""
     label = f"{name} {subject}".strip()
-    return Step("github", label, {"call": name, **inputs}, uses_checkout, writes=name == "checkout")
+    step = Step("github", label, {"call": name, **inputs}, uses_checkout, writes=False)
+    # A resume fetches again, since a fresh clone lacks the commits and the history behind them.
+    return replace(step, writes=True, always=True, anchor="sha") if name == "checkout" else step
 
 
 def _returns(function: Callable[..., Awaitable[T]]) -> TypeAdapter[T]:

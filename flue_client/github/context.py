@@ -13,6 +13,7 @@ from flue_client.github.event import Event
 from flue_client.record.snapshots import Snapshots
 from flue_client.sandbox import Sandbox
 from flue_client.steps import Steps
+from flue_client.workspace import Workspace
 
 T = TypeVar("T")
 
@@ -27,15 +28,28 @@ class Context:
     """The user's own checkout, also when `sandbox` is on a private copy of it."""
     events: Events
     gate: Gate
-    steps: Steps
     event: Event | None
-    sandbox: Sandbox
-    snapshots: Snapshots
-    baseline: str
-    """The snapshot from before the workflow started."""
+    workspace: Workspace
+    """It may not be open until a step uses the checkout."""
     allow_protected_changes: bool = False
     number: int | None = None
     """The run's `issue_number` or `pr_number` argument, if it has one."""
+
+    @property
+    def steps(self) -> Steps:
+        return self.workspace.steps
+
+    @property
+    def sandbox(self) -> Sandbox:
+        return self.workspace.sandbox
+
+    @property
+    def snapshots(self) -> Snapshots:
+        return self.workspace.snapshots
+
+    @property
+    def baseline(self) -> str:
+        return self.workspace.baseline
 
     @property
     def thread(self) -> int | None:

@@ -18,25 +18,20 @@ _CONFIG = "[core]\n\tcheckStat = minimal\n\ttrustctime = false\n\tquotePath = fa
 
 
 class Snapshots:
-    def __init__(
-        self,
-        files: Path,
-        directory: Path,
-        *,
-        borrow_from: Path | None = None,
-        sandbox: Sandbox | None = None,
-    ) -> None:
-        """Watch the tree at `files`, starting from the index and objects of `borrow_from`."""
+    """Of every file that git does not ignore."""
+
+    def __init__(self, sandbox: Sandbox, directory: Path) -> None:
         self._sandbox = sandbox
-        self.files = files
+        self.files = sandbox.files
         self.directory = directory
         self._latest: str | None = None
+        self.taken: set[str] = set()
         self._lock = asyncio.Lock()
         for folder in ("objects/info", "refs", "info"):
             (directory / folder).mkdir(parents=True, exist_ok=True)
         (directory / "HEAD").write_text("ref: refs/heads/main\n")
         (directory / "config").write_text(_CONFIG)
-        if found := git_directories(borrow_from or files):
+        if found := git_directories(self.files):
             own, common = found
             (directory / "objects/info/alternates").write_text(f"{common / 'objects'}\n")
             borrowed = [own / "index", *own.glob("sharedindex.*"), common / "shallow"]
@@ -53,37 +48,51 @@ class Snapshots:
         return await git(*arguments, cwd=self.files, env={**where, **(env or {})}, stdin=stdin)
 
     async def take(self) -> str:
-        """The id of a tree with every file that git does not ignore."""
+        """The id of a tree with the files as they are now."""
         async with self._lock:
-            # Not `git add`, which runs `git status` inside nested repositories.
-            changed = await self.git("ls-files", "-z", "-m", "-o", "--exclude-standard")
-            if changed:
-                await self._add(changed)
+            changed = await self.unstaged()
             if changed or self._latest is None:
-                self._latest = (await self.git("write-tree")).decode().strip()
+                self._latest = await self.stage(changed)
+                self.taken.add(self._latest)
             return self._latest
 
-    async def _add(self, names: bytes) -> None:
+    async def unstaged(self, env: Mapping[str, str] | None = None) -> list[str]:
+        # Not `git add`, which runs `git status` inside nested repositories.
+        return split(await self.git("ls-files", "-z", "-m", "-o", "--exclude-standard", env=env))
+
+    async def stage(self, paths: list[str], env: Mapping[str, str] | None = None) -> str:
+        """Bring the index up to date for these paths, and give its tree."""
+        if paths:
+            await self._add(paths, env or {})
+        return (await self.git("write-tree", "--missing-ok", env=env)).decode().strip()
+
+    async def _add(self, paths: list[str], env: Mapping[str, str]) -> None:
         """Through the sandbox, or a snapshot could publish what commands may not read."""
         # Sorted, so that a file goes before the folder that replaces it comes.
-        paths, tree = sorted(os.fsdecode(names).split("\0")[:-1]), self.files
+        paths, tree = sorted(paths), self.files
         with tempfile.TemporaryDirectory(dir=self.directory) as folder:
-            if self._sandbox and self._sandbox.isolated:
+            if self._sandbox.isolated:
                 paths = await self._sandbox.copy_out(paths, tree := Path(folder))
             # What was in a folder that is now a symlink goes with `--replace`.
             links = tuple(f"{path}/" for path in paths if os.path.islink(tree / path))
-            listed = "".join(f"{path}\0" for path in paths if not path.startswith(links))
             await self.git(
                 *("update-index", "--add", "--remove", "--replace", "-z", "--stdin"),
-                stdin=os.fsencode(listed),
-                env={"GIT_WORK_TREE": str(tree)},
+                stdin=joined([path for path in paths if not path.startswith(links)]),
+                env={**env, "GIT_WORK_TREE": str(tree)},
             )
 
     async def changed(self, before: str, after: str) -> list[str]:
         """The paths that differ between two trees."""
-        names = await self.git("diff-tree", "-r", "-z", "--name-only", before, after)
-        return [os.fsdecode(name) for name in names.split(b"\0") if name]
+        return split(await self.git("diff-tree", "-r", "-z", "--name-only", before, after))
 
     async def diff(self, before: str, after: str) -> str:
         """The differences between two trees, for people to read."""
         return (await self.git("diff-tree", "-p", "-M", before, after)).decode(errors="replace")
+
+
+def split(listing: bytes) -> list[str]:
+    return [name for name in os.fsdecode(listing).split("\0") if name]
+
+
+def joined(names: list[str]) -> bytes:
+    return os.fsencode("".join(f"{name}\0" for name in names))

@@ -88,3 +88,15 @@ def test_a_run_without_requests_loads_no_server_or_policy(hub, project):
             return sorted({"aiohttp", "graphql", "flue_client.proxies.policy"} & set(sys.modules))
     """)
     assert json.loads(project.flue("run", "work").stdout) == []
+
+
+def test_a_resumed_command_does_not_comment_again(hub, project):
+    project.workflow("""
+        async def run(flue, issue_number: int):
+            await flue.shell("gh issue comment 1 --body Once && gh issue view 3", check=True)
+    """)
+    assert project.flue("run", "work", "--issue-number", 1).returncode == 1
+    hub.add_issue("Third")
+    done = project.flue("run", "work", "--issue-number", 1, "--resume")
+    assert done.returncode == 0, done.stderr
+    assert [comment.body for comment in hub.comments] == ["Once"]

@@ -9,7 +9,7 @@ from flue_client.record.snapshots import Snapshots
 def changes(tmp_path):
     async def after(box, command):
         async with box.open() as sandbox:
-            snapshots = Snapshots(sandbox.files, tmp_path / "snapshots", sandbox=sandbox)
+            snapshots = Snapshots(sandbox, tmp_path / "snapshots")
             before = await snapshots.take()
             await box.within(sandbox, command)
             now = await snapshots.take()

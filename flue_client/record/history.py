@@ -1,0 +1,144 @@
+"""What the earlier attempts at a run did, folded out of their events."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from flue_client import events
+from flue_client.events import CheckoutChanged, Event, StepFinished, StepStarted
+
+MAIN = "main"
+Placed = tuple[int, CheckoutChanged]
+"""A change, and its place in the order of the run."""
+
+
+@dataclass
+class Recorded:
+    """A step, over all the attempts that worked on it."""
+
+    key: str
+    start: StepStarted
+    started_at: int
+    end: StepFinished | None = None
+    ended_at: int = 0
+    attempt: int = 0
+    """The attempt in which it ended."""
+    handled: bool = False
+    """Whether it failed and the workflow carried on."""
+    converses: bool = False
+    events: list[Event] = field(default_factory=list)
+    changes: list[Placed] = field(default_factory=list)
+    writes: list[str] = field(default_factory=list)
+    claimed: bool = False
+    """Whether the present attempt has come to it."""
+
+    @property
+    def succeeded(self) -> bool:
+        return self.end is not None and self.end.error is None
+
+
+class History:
+    def __init__(self, earlier: Iterable[Event] = ()) -> None:
+        self.attempts: list[events.RunStarted] = []
+        self.steps: dict[str, Recorded] = {}
+        self.children: defaultdict[str | None, dict[str, Recorded]] = defaultdict(dict)
+        self.carried_over: list[Event] = []
+        """Spending and outside writes."""
+        self.found: events.CheckoutFound | None = None
+        self.changes_since_found: list[CheckoutChanged] = []
+        self.bundles: list[CheckoutChanged] = []
+        self.cut_short: dict[object, str] = {}
+        """The commands and tool calls on the main checkout whose end was never recorded."""
+        self._open: dict[str, list[Placed]] = {}
+        self._failures: list[Recorded] = []
+        for place, event in enumerate(earlier):
+            self._add(place, event)
+
+    def family(self, step: Recorded) -> Iterator[Recorded]:
+        yield step
+        for child in self.children.get(step.key, {}).values():
+            yield from self.family(child)
+
+    def drop(self, keys: Iterable[str]) -> None:
+        for key in keys:
+            if step := self.steps.pop(key, None):
+                del self.children[step.start.parent][key]
+
+    def _add(self, place: int, event: Event) -> None:
+        step = self.steps.get(event.step or "")
+        match event:
+            case events.RunStarted():
+                self.attempts.append(event)
+                self._open, self._failures = {}, []
+            case events.RunFinished():
+                for failure in self._failures:
+                    failure.handled &= bool(failure.end and failure.end.error != event.error)
+            case StepStarted(step=str(key)):
+                self._start(key, place, event)
+            case StepFinished() if step:
+                self._finish(step, place, event)
+            case events.StepsDropped():
+                self.drop(event.steps)
+            case events.CheckoutFound():
+                self.found, self.changes_since_found, self.cut_short = event, [], {}
+            case CheckoutChanged():
+                self._change(place, event)
+            case events.ModelUsed() | events.WriteStarted():
+                self.carried_over.append(event)
+            case events.WriteFinished():
+                self.carried_over.append(event)
+                # A command's request comes through a proxy, which cannot tell whose it is.
+                if writer := step or self.steps.get(next(reversed(self._open), "")):
+                    writer.writes.append(event.key)
+            case _ if step:
+                self._converse(step, event)
+
+    def _start(self, key: str, place: int, event: StepStarted) -> None:
+        step = self.steps.setdefault(key, Recorded(key, event, place))
+        self.children[event.parent][key] = step
+        self._open[key] = []
+        if event.checkout == MAIN and event.kind in ("shell", "write", "github"):
+            self.cut_short[key] = f"{event.kind} {event.label}"
+        if event.parent is None:
+            self._mark_handled(None)
+
+    def _finish(self, step: Recorded, place: int, event: StepFinished) -> None:
+        changes = self._open.pop(step.key, [])
+        self.cut_short.pop(step.key, None)
+        if event.replayed or (event.error is not None and step.succeeded):
+            return
+        if step.succeeded:  # Done again: its changes keep their place before those of later steps.
+            changes = [(step.ended_at, change) for _, change in changes]
+        else:
+            step.ended_at = place
+        step.end, step.attempt, step.handled = event, len(self.attempts) - 1, False
+        if event.error is not None:
+            self._failures.append(step)
+            return
+        self._mark_handled(step.key)
+        if not step.converses:
+            step.changes = changes
+
+    def _mark_handled(self, parent: str | None) -> None:
+        for failure in self._failures:
+            failure.handled |= failure.start.parent == parent
+
+    def _change(self, place: int, event: CheckoutChanged) -> None:
+        if event.checkout == MAIN:
+            self.changes_since_found.append(event)
+        if event.bundle:
+            self.bundles.append(event)
+        for key in self._open.keys() & event.steps & self.steps.keys():
+            # A conversation goes on from its changes; any other step starts again without them.
+            step = self.steps[key]
+            (step.changes if step.converses else self._open[key]).append((place, event))
+
+    def _converse(self, step: Recorded, event: Event) -> None:
+        step.events.append(event)
+        match event:
+            case events.MessageAdded():
+                step.converses = True
+            case events.ToolStarted() if step.start.checkout == MAIN:
+                self.cut_short[step.key] = f"{event.name} {event.arguments}"
+            case events.ToolFinished():
+                self.cut_short.pop(step.key, None)

@@ -15,6 +15,17 @@ from flue_client.errors import (
 from flue_client.lazy import exports
 
 if TYPE_CHECKING:
+    from flue_client.agent.agents import agent
+    from flue_client.agent.hooks import (
+        use_mcp,
+        use_model,
+        use_persistent_state,
+        use_sandbox,
+        use_skill,
+        use_subagent,
+        use_tool,
+    )
+    from flue_client.agent.session import Session
     from flue_client.client import FlueClient
     from flue_client.github.triggers import on
     from flue_client.run import RunOptions
@@ -26,6 +37,17 @@ else:
     __getattr__ = exports(
         __name__,
         {
+            "agent.agents": ["agent"],
+            "agent.hooks": [
+                "use_mcp",
+                "use_model",
+                "use_persistent_state",
+                "use_sandbox",
+                "use_skill",
+                "use_subagent",
+                "use_tool",
+            ],
+            "agent.session": ["Session"],
             "client": ["FlueClient"],
             "github.triggers": ["on"],
             "run": ["RunOptions"],
@@ -46,11 +68,20 @@ __all__ = [
     "ModelError",
     "ResultError",
     "RunOptions",
+    "Session",
     "ShellError",
     "ShellResult",
     "ToolError",
     "Usage",
+    "agent",
     "connect",
     "on",
     "run_workflow",
+    "use_mcp",
+    "use_model",
+    "use_persistent_state",
+    "use_sandbox",
+    "use_skill",
+    "use_subagent",
+    "use_tool",
 ]

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import itertools
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 
 from flue_client.agent.limits import Limits
@@ -18,6 +19,8 @@ from flue_client.workspace import Workspace
 # What cannot be opened later is cut only when it is huge.
 CHARACTERS_WITHOUT_READER = 100_000
 
+current_call: ContextVar[str | None] = ContextVar("current_call", default=None)
+
 
 @dataclass
 class ToolRunner:
@@ -28,6 +31,10 @@ class ToolRunner:
 
     def read_only(self, call: Block) -> bool:
         return any(tool.name == call["name"] and tool.read_only for tool in self.tools)
+
+    def repeatable(self, call: Block) -> bool:
+        resumes = any(tool.name == call["name"] and tool.resumes for tool in self.tools)
+        return resumes or self.read_only(call)
 
     async def run(self, calls: Sequence[Block]) -> bool:
         """Reads run side by side, and changes in their order. Returns whether all succeeded."""
@@ -62,6 +69,7 @@ class ToolRunner:
         if tool is None:
             hint = nearest(call["name"], ["finish", "give_up", *(t.name for t in self.tools)])
             return f"There is no tool {call['name']!r}{hint}", True
+        current_call.set(call["id"])
         try:
             return await tool.call(call["input"]), False
         except (LimitError, Stopped):

@@ -3,10 +3,14 @@
 import hashlib
 import json
 from dataclasses import dataclass, field
+from typing import Any
 
 from flue_client.events import Event, MessageAdded, SetupChanged, ToolFinished, ToolStarted
-from flue_client.models.base import Block, Message
+from flue_client.models.base import Block, Message, text_block
 
+CHANGES = (MessageAdded, SetupChanged, ToolFinished, ToolStarted)
+ENDINGS = ("finish", "give_up")
+UNKNOWN = "This call was interrupted, and its outcome is unknown. Check before you repeat it."
 _THINKING = ("thinking", "redacted_thinking")
 _IMAGE_TOKENS = 1600
 
@@ -19,24 +23,31 @@ class Conversation:
     started_calls: set[str] = field(default_factory=set)
     tokens: int = 0
     """The history's size: counted by the service up to the last reply, estimated after it."""
+    state: dict[str, Any] = field(default_factory=dict)
+    unsaved_state: dict[str, Any] = field(default_factory=dict)
+    """What the running tool has set. It is saved in one piece with that tool's result."""
 
     def apply(self, event: Event) -> None:
         match event:
             case MessageAdded(message=message):
                 if event.restart:
                     self.messages, self.tokens = [], 0
+                elif self.paused and message["role"] == "user":
+                    self._drop_server_calls()
                 self.paused = event.paused
                 self.started_calls.clear()
                 self._append(message["role"], message["content"])
+                self.tokens = event.tokens or self.tokens
             case ToolStarted():
                 self.started_calls.add(event.call_id)
             case ToolFinished():
                 result = {"type": "tool_result", "tool_use_id": event.call_id}
                 flag = {"is_error": True} if event.is_error else {}
                 self._append("user", [{**result, "content": event.content, **flag}])
+                self.state |= event.state or {}
             case SetupChanged():
                 if self.setup and _binding(self.setup) != _binding(event):
-                    self._drop_thinking()
+                    self.messages = list(map(without_thinking, self.messages))
                 self.setup = event
 
     @property
@@ -45,6 +56,19 @@ class Conversation:
         blocks = [block for message in self.messages[-2:] for block in message["content"]]
         answered = {block.get("tool_use_id") for block in blocks}
         return [b for b in blocks if b["type"] == "tool_use" and b["id"] not in answered]
+
+    @property
+    def in_tool(self) -> bool:
+        return any(call["id"] in self.started_calls for call in self.open_calls)
+
+    def last_answers(self) -> list[ToolFinished]:
+        """Results for the calls that an earlier task left open."""
+        return [
+            ToolFinished(call["id"], call["name"], "Received.", False)
+            if call["name"] in ENDINGS
+            else ToolFinished(call["id"], call["name"], UNKNOWN, True)
+            for call in self.open_calls
+        ]
 
     @property
     def final_text(self) -> str | None:
@@ -66,12 +90,17 @@ class Conversation:
             blocks = [*self.messages.pop()["content"], *blocks]
         self.messages.append({"role": role, "content": blocks})
 
-    def _drop_thinking(self) -> None:
-        """Thinking is bound to the model, system prompt and tools that produced it."""
-        self.messages = [
-            {**message, "content": [b for b in message["content"] if b["type"] not in _THINKING]}
-            for message in self.messages
-        ]
+    def _drop_server_calls(self) -> None:
+        """A paused reply that is never taken up ends in calls that nobody will answer."""
+        blocks = self.messages.pop()["content"]
+        answered = {block.get("tool_use_id") for block in blocks}
+        kept = [b for b in blocks if b["type"] != "server_tool_use" or b["id"] in answered]
+        self._append("assistant", [*kept, text_block("(Interrupted.)")])
+
+
+def without_thinking(message: Message) -> Message:
+    """Thinking is bound to the model, system prompt, tools and history that produced it."""
+    return {**message, "content": [b for b in message["content"] if b["type"] not in _THINKING]}
 
 
 def estimate_tokens(content: str | list[Block]) -> int:

@@ -23,8 +23,11 @@ UNTRUSTED = (
 
 
 def system_prompt(agents_md: str | None, role: str = UNATTENDED) -> str:
-    notes = f"\n\nThe repository's AGENTS.md:\n{agents_md.strip()}" if agents_md else ""
-    return f"{role} {UNTRUSTED}{notes}"
+    return f"{role} {UNTRUSTED}{repository_notes(agents_md)}"
+
+
+def repository_notes(agents_md: str | None) -> str:
+    return f"\n\nThe repository's AGENTS.md:\n{agents_md.strip()}" if agents_md else ""
 
 
 def skill_instructions(skill: Skill) -> str:

@@ -3,13 +3,13 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from pydantic import ValidationError
 
 from flue_client.agent.calls import ToolRunner
 from flue_client.agent.compaction import COMPACT_AT, summarise
-from flue_client.agent.conversation import Conversation, digest
+from flue_client.agent.conversation import ENDINGS, UNKNOWN, Conversation, digest
 from flue_client.agent.limits import Limits
 from flue_client.agent.results import FINISH, GIVE_UP, Accepted, Expected
 from flue_client.errors import GaveUp, LimitError, ModelError, ResultError, field_errors
@@ -21,8 +21,6 @@ from flue_client.tools.base import Tool
 from flue_client.workspace import Workspace
 
 CORRECTIONS = 3
-_ENDINGS = ("finish", "give_up")
-_UNKNOWN = "This call was interrupted, and its outcome is unknown. Check before you repeat it."
 _RESUMED = "The run was interrupted and has been resumed. Your processes and /tmp are gone."
 _CUT_OFF = (
     "Your reply hit the output limit and was discarded, calls and all. Work in smaller pieces."
@@ -38,6 +36,8 @@ class Setup:
     instructions: str = ""
     tools: Sequence[Tool] = ()
     effort: Effort | None = None
+    in_sandbox: bool = True
+    """Whether the tools may work on the checkout."""
 
 
 @dataclass
@@ -59,6 +59,8 @@ class Loop:
         """Work on the task, going on from the `earlier` events of an interrupted attempt."""
         try:
             async with asyncio.timeout(self.limits.seconds) as self._deadline:
+                for event in earlier:
+                    self.conversation.apply(event)
                 setup = await self.setup()
                 if any(isinstance(event, MessageAdded) for event in earlier):
                     await self._resume(setup, earlier)
@@ -82,7 +84,7 @@ class Loop:
                 return Accepted(text, text)
             self._remind()
         calls = self.conversation.open_calls
-        succeeded = await self._runner(setup).run([c for c in calls if c["name"] not in _ENDINGS])
+        succeeded = await self._runner(setup).run([c for c in calls if c["name"] not in ENDINGS])
         for call in calls:
             if call["name"] == "give_up":
                 raise GaveUp(str(call["input"].get("reason", "it gave no reason")))
@@ -114,8 +116,7 @@ class Loop:
                 paused = reply.stop_reason in ("pause_turn", "compaction")
                 if content := _storable(reply.content):
                     message = {"role": "assistant", "content": content}
-                    self._record(MessageAdded(message, paused=paused))
-                    self.conversation.tokens = reply.usage.tokens
+                    self._record(MessageAdded(message, paused=paused, tokens=reply.usage.tokens))
                 else:
                     self._remind()
             case "max_tokens":
@@ -127,20 +128,19 @@ class Loop:
                 raise ModelError(f"The model stopped for a reason flue does not know: {unknown}.")
 
     def _begin(self) -> None:
-        for call in self.conversation.open_calls:
-            ended = call["name"] in _ENDINGS
-            self._answer(call, "Received." if ended else _UNKNOWN, failed=not ended)
+        for answer in self.conversation.last_answers():
+            self._record(answer)
         self._say(*self.task)
 
     async def _resume(self, setup: Setup, earlier: Sequence[Event]) -> None:
         for event in earlier:
-            self.conversation.apply(event)
             if isinstance(event, OutputSaved):
+                await self.workspace.ready()
                 await self.workspace.sandbox.write(event.path, event.text.encode())
         for call in self.conversation.open_calls:
             started = call["id"] in self.conversation.started_calls
-            if started and not self._runner(setup).read_only(call):
-                self._answer(call, _UNKNOWN)
+            if started and not self._runner(setup).repeatable(call):
+                self._answer(call, UNKNOWN)
         if len(self.conversation.messages) > 1:
             self._notices.append(_RESUMED)
 
@@ -232,10 +232,12 @@ class Loop:
         if blocks:
             self._record(MessageAdded({"role": "user", "content": list(blocks)}))
 
-    def _answer(self, call: Block, text: str, *, failed: bool = True) -> None:
-        self._record(ToolFinished(call["id"], call["name"], text, failed))
+    def _answer(self, call: Block, text: str) -> None:
+        self._record(ToolFinished(call["id"], call["name"], text, is_error=True))
 
     def _record(self, event: Event) -> None:
+        if isinstance(event, ToolFinished) and (state := self.conversation.unsaved_state):
+            event, self.conversation.unsaved_state = replace(event, state=state), {}
         event = self.workspace.events.emit(event)
         self.conversation.apply(event)
         if self.on_change:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict, get_args
+from typing import TYPE_CHECKING, Any, Protocol, TypedDict, get_args
 
 from flue_client.agent.calls import can_open_files
 from flue_client.agent.conversation import Conversation
@@ -49,6 +49,10 @@ class Task:
     args: object = None
     result: Any = None
     options: Options = field(default_factory=lambda: Options())
+    inputs: dict[str, Any] = field(default_factory=dict)
+    """Further inputs of its step, or others in place of the usual ones."""
+    verbatim: bool = False
+    """Whether a message that asks for text goes to the model with nothing added."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.text, str) or not self.text.strip():
@@ -56,17 +60,28 @@ class Task:
         for name in self.options.keys() - Options.__annotations__.keys():
             hint = nearest(name, ["args", "result", *Options.__annotations__])
             raise ConfigError(f"{self.kind}() has no option {name!r}{hint}")
-        if (effort := self.options.get("effort")) not in (None, *get_args(Effort)):
-            raise ConfigError(
-                f"There is no effort {effort!r}{nearest(str(effort), get_args(Effort))}"
-            )
+        check_effort(self.options.get("effort"))
         for name in ("max_turns", "timeout"):
             check_positive(name, self.options.get(name))
+
+
+def check_effort(effort: object) -> None:
+    if effort not in (None, *get_args(Effort)):
+        raise ConfigError(f"There is no effort {effort!r}{nearest(str(effort), get_args(Effort))}")
 
 
 def check_positive(name: str, value: object) -> None:
     if value is not None and not (isinstance(value, int | float) and value > 0):
         raise ConfigError(f"{name} must be a number above 0, not {value!r}.")
+
+
+class Keeper(Protocol):
+    """Holds a conversation that outlives the call."""
+
+    def begin(self, earlier: list[Event]) -> list[Event]:
+        """The model is needed. Returns the events of an interrupted attempt to go on from."""
+
+    def keep(self, event: Event) -> None: ...
 
 
 @dataclass
@@ -81,13 +96,21 @@ class Tasks:
 
     async def setup(self, options: Options) -> Setup:
         specs = options.get("tools")
-        return Setup(
+        setup = Setup(
             model=full_name(options.get("model") or self.run.settings.model),
             system=system_prompt(self.run.agents_md),
             instructions=(options.get("instructions") or "").strip(),
-            tools=await self.toolbox.resolve(DEFAULT_TOOLS if specs is None else specs),
             effort=options.get("effort"),
         )
+        return await self.equip(setup, DEFAULT_TOOLS if specs is None else specs, options)
+
+    async def equip(self, setup: Setup, specs: Sequence[ToolSpec], options: Options) -> Setup:
+        if not (isinstance(specs, list | tuple) and "task" in specs):
+            return replace(setup, tools=await self.toolbox.resolve(specs))
+        from flue_client.tools.task import with_task_tool
+
+        others = await self.toolbox.resolve([spec for spec in specs if spec != "task"])
+        return with_task_tool(self, replace(setup, tools=others), options)
 
     async def perform(
         self,
@@ -95,7 +118,7 @@ class Tasks:
         *,
         setup: Callable[[], Awaitable[Setup]] | None = None,
         conversation: Conversation | None = None,
-        on_change: Callable[[Event], None] | None = None,
+        keeper: Keeper | None = None,
     ) -> Any:
         """In a fresh conversation and with the task's own options, unless others are given."""
         first = await (setup() if setup else self.setup(task.options))
@@ -107,8 +130,11 @@ class Tasks:
             return first
 
         async def work() -> Accepted:
+            earlier = self.workspace.steps.earlier_events()
+            earlier = keeper.begin(earlier) if keeper else earlier
             # What differs from item to item comes last, after the part that can be cached.
-            blocks = [text_block(f"{task.text}\n\n{wanted.request}")]
+            bare = task.verbatim and wanted.is_text
+            blocks = [text_block(task.text if bare else f"{task.text}\n\n{wanted.request}")]
             blocks += [await self._image(image) for image in images]
             if arguments is not None:
                 files = self.workspace if can_open_files(first.tools) else None
@@ -127,9 +153,9 @@ class Tasks:
                 blocks,
                 wanted,
                 limits,
-                on_change,
+                keeper.keep if keeper else None,
             )
-            return await loop.run(self.workspace.steps.earlier_events())
+            return await loop.run(earlier)
 
         inputs = {
             "text": task.text,
@@ -138,8 +164,10 @@ class Tasks:
             "instructions": first.instructions,
             "tools": [tool.name for tool in first.tools],
             "images": [_image_name(image) for image in images],
+            **task.inputs,
         }
-        uses_checkout = bool(first.tools) or not all(isinstance(image, bytes) for image in images)
+        reads_images = not all(isinstance(image, bytes) for image in images)
+        uses_checkout = (first.in_sandbox and bool(first.tools)) or reads_images
         step = Step(task.kind, task.label, inputs, uses_checkout, converses=True)
         return (await self.workspace.steps.run(step, work, wanted.stored)).value
 

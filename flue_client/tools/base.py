@@ -36,6 +36,8 @@ class Tool:
     """Whether it may run beside others, and again after an interruption."""
     limits_output: bool = False
     """Whether it keeps its own results short."""
+    resumes: bool = False
+    """Whether, called again after an interruption, it goes on from where it was."""
 
     @property
     def name(self) -> str:

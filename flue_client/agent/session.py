@@ -1,0 +1,199 @@
+"""A conversation that keeps its context from call to call and, given an id, from run to run."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack, overload
+
+from flue_client.agent.agents import Agent
+from flue_client.agent.instructions import as_json_values, skill_instructions
+from flue_client.agent.rendering import Rendering, resolve_agent
+from flue_client.agent.streaming import stream
+from flue_client.agent.task import Options, Task, Tasks
+from flue_client.agent.transcript import Transcript
+from flue_client.errors import ConfigError
+from flue_client.events import Event, Note, current_step
+from flue_client.keys import digest
+from flue_client.models.base import Message
+from flue_client.steps import Step, adapter
+from flue_client.terminal import one_line
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeForm
+
+T = TypeVar("T")
+
+_holding: ContextVar[tuple[list[Transcript], ...]] = ContextVar("holding", default=())
+
+
+class Session:
+    """What `flue.session()` returns. It takes one call at a time, and the others wait."""
+
+    def __init__(
+        self,
+        tasks: Tasks,
+        id: str | int | None,
+        agent: Agent | Callable[..., str] | str | None,
+        data: Mapping[str, Any] | None,
+    ) -> None:
+        if not isinstance(id, str | int | None):
+            raise ConfigError(f"A session's id is text or a whole number, not {id!r}.")
+        self.id = None if id is None else str(id)
+        self._tasks, self._run, self._steps = tasks, tasks.run, tasks.workspace.steps
+        self._agent = None if agent is None else resolve_agent(self._run, agent)
+        self._data = self._run.events.secrets.redact(as_json_values(data or {}, "data"))
+        if not isinstance(self._data, dict) or (self._data and not self._agent):
+            raise ConfigError("data is a dict of arguments for the function of a session's agent.")
+        self._agent_name = self._agent.name if self._agent else None
+        self._transcript = self._run.transcripts.open(self._agent_name, self.id)
+        self._announced = self.id is None
+        self._run.awaits.watch(self)
+
+    @overload
+    async def prompt(
+        self, text: str, *, args: object = None, result: None = None, **options: Unpack[Options]
+    ) -> str: ...
+
+    @overload
+    async def prompt(
+        self, text: str, *, args: object = None, result: TypeForm[T], **options: Unpack[Options]
+    ) -> T: ...
+
+    async def prompt(
+        self, text: str, *, args: object = None, result: Any = None, **options: Unpack[Options]
+    ) -> Any:
+        """Send a message, and get the reply."""
+        return await self._send(Task("prompt", one_line(str(text)), text, args, result, options))
+
+    @overload
+    async def skill(
+        self, name: str, *, args: object = None, result: None = None, **options: Unpack[Options]
+    ) -> str: ...
+
+    @overload
+    async def skill(
+        self, name: str, *, args: object = None, result: TypeForm[T], **options: Unpack[Options]
+    ) -> T: ...
+
+    async def skill(
+        self, name: str, *, args: object = None, result: Any = None, **options: Unpack[Options]
+    ) -> Any:
+        """Have the model follow a skill from .agents/skills/, in this conversation."""
+        text = skill_instructions(self._run.skills.get(name))
+        return await self._send(Task("skill", name, text, args, result, options))
+
+    def stream(
+        self, text: str, *, args: object = None, result: Any = None, **options: Unpack[Options]
+    ) -> AsyncGenerator[Event, None]:
+        """Like `prompt`, but yields events as they happen. Leaving it cancels the work.
+
+        They are `TextDelta`, `ToolStarted`, `ToolFinished`, `ModelUsed`, `Note` and, last,
+        `StepFinished` with the result as JSON values. A failure is raised.
+        """
+        task = Task("prompt", one_line(str(text)), text, args, result, options)
+        return stream(self._run.events, task.kind, lambda: self._send(task))
+
+    async def history(self) -> list[Message]:
+        """The messages so far, in the form of Anthropic's Messages API."""
+
+        async def read() -> list[Message]:
+            return copy.deepcopy(self._transcript.conversation().messages)
+
+        async with self._turn():
+            return await self._steps.run(self._step("history"), read, adapter(list[Message]))
+
+    async def clear(self) -> None:
+        """Delete the messages, the agent's state and the initial data."""
+
+        async def delete() -> None:
+            self._transcript.clear()
+
+        async with self._turn():
+            await self._steps.run(self._step("clear"), delete, adapter(None))
+
+    async def _send(self, task: Task) -> Any:
+        async with self._turn():
+            conversation, data = self._transcript.conversation(), self._initial_data()
+            task, setup = replace(task, inputs=self._inputs()), None
+            if agent := self._agent:
+                task = _for_agent(task, agent, self._data)
+                id = self._run.id if self.id is None else self.id
+                setup = Rendering(self._tasks, agent, id, data, conversation, task.options)
+            self._announce(data)
+            with _Keeper(self._transcript, data) as keeper:
+                return await self._tasks.perform(
+                    task, setup=setup, conversation=conversation, keeper=keeper
+                )
+
+    @asynccontextmanager
+    async def _turn(self) -> AsyncIterator[None]:
+        if any(self._transcript in holding for holding in _holding.get()):
+            raise ConfigError("A tool cannot use the session that is waiting for that tool.")
+        async with self._transcript.held():
+            # Emptied at the end, since a task that a tool starts keeps a copy of the context.
+            holding = [self._transcript]
+            token = _holding.set((*_holding.get(), holding))
+            try:
+                yield
+            finally:
+                holding.clear()
+                _holding.reset(token)
+
+    def _initial_data(self) -> dict[str, Any]:
+        calls = self._transcript.calls
+        return (calls[0].data or {}) if calls else self._data
+
+    def _announce(self, data: dict[str, Any]) -> None:
+        if self._announced:
+            return
+        self._announced = True
+        subject, count = f"the conversation {one_line(repr(self.id))}", len(self._transcript.calls)
+        earlier = f"{count} earlier message{'s' * (count != 1)}"
+        text = f"Continuing {subject} ({earlier})." if count else f"Beginning {subject} anew."
+        self._run.events.emit(Note(text))
+        if self._data and self._data != data:
+            self._run.events.emit(Note("It keeps the data that it began with.", warning=True))
+
+    def _inputs(self) -> dict[str, Any]:
+        return {"session": self.id, "agent": self._agent_name, "after": self._transcript.position}
+
+    def _step(self, kind: str) -> Step:
+        return Step(kind, one_line(self.id or "session"), self._inputs())
+
+
+@dataclass
+class _Keeper:
+    """Puts one call into the transcript, unless the call is replayed."""
+
+    transcript: Transcript
+    data: dict[str, Any]
+    step: str | None = None
+    events: list[Event] = field(default_factory=list)
+    """As the run's record has them."""
+
+    def begin(self, earlier: list[Event]) -> list[Event]:
+        going_on = self.transcript.begin(self.data, earlier)
+        self.step, self.events = current_step.get(), list(earlier)
+        return going_on
+
+    def keep(self, event: Event) -> None:
+        self.events.append(event)
+        self.transcript.write(event)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        if self.step:
+            self.transcript.end(self.step, self.events, failed=isinstance(error, Exception))
+
+
+def _for_agent(task: Task, agent: Agent, data: dict[str, Any]) -> Task:
+    """Its key has the agent's code, since what that returns changes with the state and the hour."""
+    added = task.options.get("instructions")
+    inputs = {"code": digest(agent.source), "data": data, "instructions": added, "tools": None}
+    return replace(task, inputs=task.inputs | inputs, verbatim=True)

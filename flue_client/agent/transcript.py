@@ -1,0 +1,235 @@
+"""A session's conversation as a list of calls: in the store if it has an id, else in memory."""
+
+from __future__ import annotations
+
+import asyncio
+import hashlib
+import json
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from flue_client.agent.conversation import CHANGES, Conversation, without_thinking
+from flue_client.events import (
+    CallBegan,
+    CallsWithdrawn,
+    ConversationCleared,
+    Event,
+    MessageAdded,
+    SessionUsed,
+    ToolFinished,
+    current_step,
+)
+from flue_client.github.repository import find_repository
+from flue_client.keys import Keys, digest
+from flue_client.record.journal import Journal, read_journal
+
+if TYPE_CHECKING:
+    from flue_client.run import Run
+
+
+@dataclass
+class Call:
+    """One message to the conversation, and all that came of it."""
+
+    run_id: str
+    step: str | None
+    data: dict[str, Any] | None
+    events: list[Event] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return f"{self.run_id}/{self.step}"
+
+
+class Transcripts:
+    """The conversations of one run."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._named: dict[str, Transcript] = {}
+        self._keys = Keys()
+
+    def open(self, agent: str | None, id: str | None) -> Transcript:
+        """An id names a conversation within one repository and one agent."""
+        if id is None:
+            return Transcript(self._run, self._keys.next(current_step.get(), agent), log=None)
+        name = hashlib.sha256(json.dumps([agent, id]).encode()).hexdigest()[:32]
+        if name not in self._named:
+            self._named[name] = Transcript(self._run, name, f"conversations/{self._place}-{name}")
+        return self._named[name]
+
+    @cached_property
+    def _place(self) -> str:
+        repository = find_repository(self._run.root)
+        return digest(repository.full_name.lower() if repository else str(self._run.root))
+
+
+class Transcript:
+    """What a run knows of one conversation. Use it only inside `held()`."""
+
+    def __init__(self, run: Run, name: str, log: str | None) -> None:
+        self.position = ""
+        """Stands for the calls that this run has made so far, and what they were answered."""
+        self._run = run
+        self._name = name
+        self._log = log
+        self._is_shared = log is not None
+        self._journal: Journal | None = None
+        self._calls: list[Call] = []
+        self._cleared: set[str] = set()
+        self._met: set[str | None] = set()
+        self._one_at_a_time = asyncio.Lock()
+        self._recorded = [
+            (step, used)
+            for step in run.resume.history.steps.values()
+            for used in step.events[:1]
+            if isinstance(used, SessionUsed) and used.session == name
+        ]
+        if log and (run.gate.dry_run or run.options.replay):
+            self._read(log)
+            self._log = None
+
+    @asynccontextmanager
+    async def held(self) -> AsyncIterator[None]:
+        """Waits for other callers, in this process and in others."""
+        async with self._one_at_a_time, AsyncExitStack() as stack:
+            if self._log:
+                await stack.enter_async_context(self._run.store.lock(self._log))
+                self._read(self._log)
+                self._journal = Journal(self._run.store, self._log)
+            self._catch_up()
+            try:
+                yield
+            finally:
+                self._catch_up()
+
+    @property
+    def calls(self) -> list[Call]:
+        """Without the last ones, if an earlier attempt made them and this one has not yet."""
+        calls = list(self._calls)
+        while calls and calls[-1].run_id == self._run.id and calls[-1].step not in self._met:
+            calls.pop()
+        return calls
+
+    def conversation(self) -> Conversation:
+        conversation = Conversation()
+        for call in self.calls:
+            for event in call.events:
+                conversation.apply(event)
+        return conversation
+
+    def begin(self, data: dict[str, Any], earlier: list[Event]) -> list[Event]:
+        """Start the current step's call, given the `earlier` events of an interrupted attempt.
+
+        Returns those that it goes on from.
+        """
+        self._run.events.emit(SessionUsed(self._name, data))
+        return self._add(current_step.get(), data, earlier)
+
+    def end(self, step: str | None, events: list[Event], *, failed: bool) -> None:
+        if failed and not _replies(events):
+            # A message that the model cannot take would fail every later call as well.
+            self.write(CallsWithdrawn(1))
+        self._advance(step, events)
+
+    def clear(self) -> None:
+        self._run.events.emit(SessionUsed(self._name, {}))
+        self._delete(current_step.get())
+
+    def write(self, event: Event) -> None:
+        if self._journal:
+            self._journal(event)
+        self._apply(event)
+
+    def _catch_up(self) -> None:
+        """Take in the replayed calls, also those inside a step that was replayed whole."""
+        for recorded, used in self._recorded:
+            step = recorded.key
+            holds = self._run.resume.history.steps.get(step) is recorded
+            if step in self._met or not (recorded.claimed and holds):
+                continue
+            if recorded.start.kind == "clear":
+                self._delete(step)
+                continue
+            name, replies = self._call_name(step), _replies(recorded.events)
+            stored = any(c.name == name and _replies(c.events) == replies for c in self._calls)
+            # The store lacks it if the run has moved to another machine, say.
+            if replies and not stored and name not in self._cleared:
+                self._add(step, used.data, recorded.events)
+            self._advance(step, recorded.events)
+
+    def _add(self, step: str | None, data: dict[str, Any], events: list[Event]) -> list[Event]:
+        standing = self.calls
+        stale = self._calls[len(standing) :]
+        if any(call.name == self._call_name(step) for call in standing):
+            events = []  # Others have spoken since, so what it did stays where it is.
+        elif self._is_shared and not (stale and _goes_on_from(stale[0], events)):
+            events = _spliced(self.conversation(), events)
+        if stale:
+            self.write(CallsWithdrawn(len(stale), step=step))
+        self._met.add(step)
+        self.write(CallBegan(self._run.id, None if standing else data, step=step))
+        for event in events:
+            if isinstance(event, CHANGES):
+                self.write(event)
+        return events
+
+    def _delete(self, step: str | None) -> None:
+        if (own := self._call_name(step)) not in self._cleared:
+            names = {own, *self._cleared, *(call.name for call in self._calls)}
+            if self._log:
+                self._run.store.delete(self._log)
+                self._journal = Journal(self._run.store, self._log)
+            self.write(ConversationCleared(sorted(names), step=step))
+        self._advance(step, [])
+
+    def _advance(self, step: str | None, events: list[Event]) -> None:
+        self._met.add(step)
+        self.position = digest(self.position, step, _replies(events))
+
+    def _read(self, log: str) -> None:
+        self._calls, self._cleared = [], set()
+        for _, event in read_journal(self._run.store.read(log), log):
+            self._apply(event)
+
+    def _apply(self, event: Event) -> None:
+        match event:
+            case CallBegan():
+                self._calls.append(Call(event.run_id, event.step, event.data))
+            case CallsWithdrawn():
+                del self._calls[-event.count :]
+            case ConversationCleared():
+                self._calls, self._cleared = [], set(event.calls)
+            case _ if self._calls:
+                self._calls[-1].events.append(event)
+
+    def _call_name(self, step: str | None) -> str:
+        return Call(self._run.id, step, None).name
+
+
+def _replies(events: Sequence[Event]) -> list[object]:
+    """What the model said."""
+    messages = (event.message for event in events if isinstance(event, MessageAdded))
+    return [without_thinking(message) for message in messages if message["role"] == "assistant"]
+
+
+def _goes_on_from(call: Call, events: list[Event]) -> bool:
+    changes = [event for event in events if isinstance(event, CHANGES)]
+    return bool(_replies(call.events)) and changes[: len(call.events)] == call.events
+
+
+def _spliced(conversation: Conversation, events: list[Event]) -> list[Event]:
+    """A call's events, made fit to follow another history than the one they came from."""
+    spliced: list[Event] = []
+    begun = False
+    for event in events:
+        if isinstance(event, MessageAdded):
+            spliced += [] if begun else conversation.last_answers()
+            spliced.append(replace(event, message=without_thinking(event.message)))
+            begun = True
+        elif begun or not isinstance(event, ToolFinished):
+            spliced.append(event)
+    return spliced

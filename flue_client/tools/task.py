@@ -1,0 +1,82 @@
+"""Delegation: the same loop on a fresh conversation, in the same sandbox, budget and record."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from flue_client.agent.calls import current_call
+from flue_client.agent.conversation import Conversation
+from flue_client.agent.limits import BudgetSpent
+from flue_client.agent.loop import Setup
+from flue_client.agent.task import Options, Task, Tasks
+from flue_client.errors import GaveUp, LimitError, ResultError
+from flue_client.terminal import one_line
+from flue_client.tools.base import Tool, ToolError, function_tool
+
+if TYPE_CHECKING:
+    from flue_client.agent.agents import Agent
+    from flue_client.agent.rendering import Rendering
+
+MAX_DEPTH = 2
+_FRESH = "It sees nothing of this conversation, so say all that it needs. You get its last message."
+_depth: ContextVar[int] = ContextVar("depth", default=0)
+
+
+def with_task_tool(tasks: Tasks, setup: Setup, options: Options) -> Setup:
+    """The delegate has the very same setup: no tool more, and the prefix that is cached."""
+
+    async def same() -> Setup:
+        return equipped
+
+    async def delegate(prompt: str) -> str:
+        return await _perform(tasks, one_line(prompt), prompt, options, same, Conversation())
+
+    tool = _tool("task", f"Hand a piece of work to a helper with your tools. {_FRESH}", delegate)
+    tool = replace(tool, read_only=all(other.read_only for other in setup.tools))
+    equipped = replace(setup, tools=[*setup.tools, tool])
+    return equipped
+
+
+def subagent_tool(
+    tasks: Tasks, agent: Agent, fresh: Callable[[], Rendering], options: Options
+) -> Tool:
+    async def delegate(prompt: str) -> str:
+        label, rendering = one_line(f"{agent.name}: {prompt}"), fresh()
+        return await _perform(tasks, label, prompt, options, rendering, rendering.conversation)
+
+    parts = ("Hand a task to this agent.", agent.description, _FRESH)
+    return _tool(agent.function.__name__, " ".join(filter(None, parts)), delegate)
+
+
+def _tool(name: str, description: str, delegate: Callable[[str], Awaitable[str]]) -> Tool:
+    delegate.__name__, delegate.__doc__ = name, description
+    return replace(function_tool(delegate), resumes=True)
+
+
+async def _perform(
+    tasks: Tasks,
+    label: str,
+    prompt: str,
+    options: Options,
+    setup: Callable[[], Awaitable[Setup]],
+    conversation: Conversation,
+) -> str:
+    if _depth.get() >= MAX_DEPTH:
+        raise ToolError("This work has been handed on as often as it may be. Do it yourself.")
+    if not prompt.strip():
+        raise ToolError("Say in the prompt what is to be done.")
+    limits: Options = {"max_turns": options.get("max_turns"), "timeout": options.get("timeout")}
+    # The same words may be handed on twice, and a resume must not take one for the other.
+    task = Task("task", label, prompt, options=limits, inputs={"call": current_call.get()})
+    token = _depth.set(_depth.get() + 1)
+    try:
+        return str(await tasks.perform(task, setup=setup, conversation=conversation))
+    except BudgetSpent:
+        raise
+    except (GaveUp, LimitError, ResultError) as error:
+        raise ToolError(f"The helper did not get it done. {error}") from None
+    finally:
+        _depth.reset(token)

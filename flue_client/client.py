@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack, overload
 
 from flue_client.agent.instructions import as_json_values, skill_instructions
 from flue_client.agent.task import Options, Task, Tasks, check_positive
+from flue_client.errors import ConfigError
 from flue_client.events import Note
+from flue_client.models.service import detour
 from flue_client.sandbox import ShellResult
 from flue_client.signatures import Returns, call_function
 from flue_client.steps import Step, adapter
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
     from flue_client.run import Run
 
 T = TypeVar("T")
+Item = TypeVar("Item")
 
 
 class FlueClient:
@@ -65,6 +68,11 @@ class FlueClient:
     @asynccontextmanager
     async def worktree(self) -> AsyncIterator[FlueClient]:
         """A client on a private copy of the checkout as it is now."""
+        if detour.get():
+            raise ConfigError(
+                "worktree() cannot be used with batch=True, where every item would keep a copy "
+                "of the checkout for hours; drop one of them."
+            )
         async with self._workspace.worktree() as workspace:
             yield FlueClient(self._run, workspace)
 
@@ -82,6 +90,15 @@ class FlueClient:
         from flue_client.agent.session import Session
 
         return Session(self._tasks, id, agent, data)
+
+    @property
+    def state(self) -> dict[str, Any]:
+        """JSON values that this workflow keeps between runs. They are saved when a run succeeds."""
+        if not self._run.state:
+            from flue_client.state import State
+
+            self._run.state = State(self._run)
+        return self._run.state.values
 
     @property
     def usage(self) -> Usage:
@@ -167,6 +184,47 @@ class FlueClient:
         """Have the model follow `text`, in a fresh conversation. Untrusted text goes in `args`."""
         label = one_line(str(text))
         return await self._tasks.perform(Task("prompt", label, text, args, result, options))
+
+    @overload
+    async def map(
+        self,
+        function: Callable[[Item], Awaitable[T]],
+        items: Iterable[Item],
+        *,
+        concurrency: int = 8,
+        batch: bool = False,
+        return_exceptions: Literal[False] = False,
+    ) -> list[T]: ...
+
+    @overload
+    async def map(
+        self,
+        function: Callable[[Item], Awaitable[T]],
+        items: Iterable[Item],
+        *,
+        concurrency: int = 8,
+        batch: bool = False,
+        return_exceptions: bool,
+    ) -> list[T | Exception]: ...
+
+    async def map(
+        self,
+        function: Callable[[Item], Any],
+        items: Iterable[Item],
+        *,
+        concurrency: int = 8,
+        batch: bool = False,
+        return_exceptions: bool = False,
+    ) -> list[Any]:
+        """Call a function with each item, and give the results in the order of the items.
+
+        If some fail, the others finish, and `MapError` then carries every outcome.
+        `batch` sends the items' model calls through the Message Batches API, at half price.
+        """
+        from flue_client.fanout import Map
+
+        work = Map(self._run, self._steps, function, items, concurrency)
+        return await work.run(batch=batch, return_exceptions=return_exceptions)
 
     @overload
     async def step(self, name: str, function: Callable[..., Awaitable[T]], *args: object) -> T: ...

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pydantic import ValidationError
@@ -55,6 +55,23 @@ class ModelError(FlueError):
 
 class GitHubError(FlueError):
     """GitHub failed or refused."""
+
+
+class MapError(FlueError):
+    """Some items of a map failed. The others have finished."""
+
+    def __init__(
+        self, message: str, results: list[Any], failures: dict[int, BaseException]
+    ) -> None:
+        super().__init__(message)
+        self.results = results
+        """In the order of the items, with each failure in the place of its result."""
+        self.failures = failures
+        """By the index of the item."""
+
+
+class StateConflict(FlueError):
+    """Two runs changed the same value in `flue.state`."""
 
 
 def nearest(name: str, choices: Iterable[str]) -> str:

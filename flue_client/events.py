@@ -218,6 +218,53 @@ class WriteFinished(Event):
 
 
 @dataclass(frozen=True)
+class MapStarted(Event):
+    total: int
+    """How many items it has."""
+
+
+@dataclass(frozen=True)
+class BatchSubmitted(Event):
+    id: str
+    entries: dict[str, str | None]
+    """The step that each entry belongs to."""
+
+
+@dataclass(frozen=True)
+class BatchBilled(Event):
+    """The batch has ended, and its cost is counted."""
+
+    id: str
+
+
+@dataclass(frozen=True)
+class BatchEntryUsed(Event):
+    """A step took this entry's outcome, so a resumed run does not."""
+
+    entry: str
+
+
+@dataclass(frozen=True)
+class StateLoaded(Event):
+    values: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class StateConflicted(Event):
+    values: dict[str, Any]
+    """What another run saved, and what this one begins with if it is resumed."""
+    unsaved: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class ToolsListed(Event):
+    """What an MCP server offers, so that a replay need not start it."""
+
+    server: str
+    tools: list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
 class Refused(Event):
     """A request or a change was not let out of the sandbox."""
 

@@ -31,6 +31,8 @@ if TYPE_CHECKING:
     from flue_client.agent.transcript import Transcripts
     from flue_client.github.connection import Connection
     from flue_client.github.event import Event
+    from flue_client.models.batches import Batches
+    from flue_client.state import State
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,8 @@ class Run:
     event: Event | None = None
     number: int | None = None
     """The issue or pull request that the run is about."""
+    state: State | None = None
+    """Once the workflow has asked for it."""
     resume: Resume = field(init=False)
     journal: Journal = field(init=False)
 
@@ -142,6 +146,12 @@ class Run:
         from flue_client.agent.transcript import Transcripts
 
         return Transcripts(self)
+
+    @cached_property
+    def batches(self) -> Batches:
+        from flue_client.models.batches import Batches
+
+        return Batches(self)
 
     async def aclose(self) -> None:
         await self.models.close()

@@ -115,6 +115,8 @@ async def _open_client(run: Run, *, eager: bool) -> AsyncIterator[FlueClient]:
                 yield FlueClient(run, workspace)
         finally:
             await run.awaits.cancel_stragglers()
+    if run.state and not run.replaying:
+        await run.state.save()
 
 
 @contextmanager

@@ -48,6 +48,8 @@ class Step:
     """For a step made of steps: when it differs from the record's, only those are replayed."""
     independent: bool = False
     """Whether its siblings stay valid when it has to be done anew, as the items of a map do."""
+    left_traces: Callable[[], bool] = bool
+    """Asked at its end: whether it did something that the record could not do in its place."""
 
 
 class Steps:
@@ -188,7 +190,8 @@ class Steps:
         # The record cannot give back a secret or a process.
         redacted = not step.converses and self._run.events.secrets.redact(stored) != stored
         running = step.kind == "shell" and stored["left_running"]
-        return replace(end, again=bool(step.always or redacted or running or not faithful))
+        again = step.always or redacted or running or not faithful or step.left_traces()
+        return replace(end, again=bool(again))
 
     def _note_result(self, step: Step, key: str, attempt: int) -> None:
         if self._run.resume.parents[key][0] is None:

@@ -48,6 +48,9 @@ class Budget:
                 "reached; raise it with the setting max_tokens."
             )
 
+    def affords(self, usage: Usage) -> bool:
+        return self._share(self.usage + usage) <= 1
+
     @property
     def nearly_spent(self) -> bool:
         share = self._share(self.usage)

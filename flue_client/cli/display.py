@@ -1,5 +1,6 @@
 """A run as lines of text: one for each step, tool call and write, and a summary at the end."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -9,6 +10,22 @@ from flue_client.terminal import one_line, plain
 from flue_client.usage import Usage
 
 _ENDINGS = {"done": "Done", "failed": "Failed", "limit": "Stopped", "interrupted": "Interrupted"}
+PROGRESS_SECONDS = 10.0
+FAILURES_SHOWN = 10
+
+
+@dataclass
+class Tally:
+    """How far a map has come."""
+
+    total: int
+    finished: int = 0
+    failed: int = 0
+    shown_at: float = field(default_factory=time.monotonic)
+
+    def __str__(self) -> str:
+        failed = f", {self.failed:,} failed" if self.failed else ""
+        return f"{self.finished:,} of {self.total:,}{failed}"
 
 
 @dataclass
@@ -17,7 +34,10 @@ class OpenStep:
     quiet: bool
     """Whether it is inside a map, whose thousands of steps would bury everything else."""
     kind: str
+    parent: "OpenStep | None" = None
     usage: Usage = field(default_factory=Usage)
+    """With that of the steps inside it."""
+    tally: Tally | None = None
 
 
 class Lines:
@@ -42,13 +62,17 @@ class Lines:
                 parent = self.open_steps.get(event.parent)
                 quiet = bool(parent and (parent.quiet or parent.kind == "map"))
                 title = f"{event.kind} {one_line(event.label)}"
-                self.open_steps[event.step] = OpenStep(title, quiet, event.kind)
+                self.open_steps[event.step] = OpenStep(title, quiet, event.kind, parent)
                 if self._progress and not quiet:
                     self._say(f"> {title}")
             case events.ToolStarted() if self._progress and step and not step.quiet:
                 self._say(f"    {tool_call(event)}", "dim")
-            case events.ModelUsed() if step:
-                step.usage += event.usage
+            case events.MapStarted() if step:
+                step.tally = Tally(event.total)
+            case events.ModelUsed():
+                while step:
+                    step.usage += event.usage
+                    step = step.parent
             case events.StepFinished() if step:
                 self._finish(self.open_steps.pop(event.step), event)
             case events.WriteFinished():
@@ -62,12 +86,28 @@ class Lines:
 
     def _finish(self, step: OpenStep, event: events.StepFinished) -> None:
         facts = "from the record" if event.replayed else spent(event.seconds, step.usage)
-        if event.error:
-            if not step.quiet or step.kind == "item":
-                self._say(f"✗ {step.title} ({facts})", "red")
-        elif not step.quiet:
+        if step.parent and step.parent.tally:
+            self._count(step, step.parent, step.parent.tally, event)
+        elif step.quiet:
+            return
+        elif event.error:
+            self._say(f"✗ {step.title} ({facts})", "red")
+        else:
             code = event.result.get("exit_code") if step.kind == "shell" else None
             self._say(f"✓ {step.title} ({f'exit {code}, ' if code else ''}{facts})", "green")
+
+    def _count(
+        self, item: OpenStep, whole: OpenStep, tally: Tally, end: events.StepFinished
+    ) -> None:
+        tally.finished += 1
+        if end.error and end.error_type != "CancelledError":
+            tally.failed += 1
+            if tally.failed <= FAILURES_SHOWN:
+                self._say(f"✗ {item.title}: {one_line(end.error, 200)}", "red")
+        now = time.monotonic()
+        if self._progress and not whole.quiet and now - tally.shown_at >= PROGRESS_SECONDS:
+            tally.shown_at = now
+            self._say(f"    {tally}, {dollars(whole.usage.cost)}", "dim")
 
     def _summarise(self, end: events.RunFinished) -> None:
         for write in self._writes:

@@ -11,9 +11,10 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from flue_client import events
-from flue_client.cli.display import Lines, spent, tool_call
+from flue_client.cli.display import Lines, Tally, spent, tool_call
 
 MOST_ROWS = 8
+BAR_WIDTH = 30
 
 
 @contextmanager
@@ -60,14 +61,23 @@ class _Display:
     def _render(self) -> Group:
         now, rows = time.monotonic(), []
         # Drawn by another thread, so from a copy.
-        for key, step in list(self._lines.open_steps.items())[:MOST_ROWS]:
+        shown = [each for each in list(self._lines.open_steps.items()) if not each[1].quiet]
+        for key, step in shown[:MOST_ROWS]:
             facts = spent(now - self._since.get(key, now), step.usage)
             row = Text.assemble(
                 str(self._spinner.render(now)), " ", step.title, (f" ({facts})", "dim")
             )
             rows.append(row)
+            if step.tally:
+                rows.append(_bar(step.tally))
             if doing := self._doing.get(key):
                 rows.append(Text(f"    {doing}", "dim"))
         for row in rows:
             row.no_wrap, row.overflow = True, "ellipsis"
         return Group(*rows)
+
+
+def _bar(tally: Tally) -> Text:
+    filled = BAR_WIDTH * tally.finished // max(tally.total, 1)
+    parts = ("█" * filled, "cyan"), ("░" * (BAR_WIDTH - filled), "dim")
+    return Text.assemble("    ", *parts, f" {tally}")

@@ -2,49 +2,51 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
-import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
-from urllib.parse import urlsplit
 
 import anthropic
 import httpx2
 
-from flue_client.errors import ConfigError, FlueError, ModelError
+from flue_client.errors import ConfigError, ModelError
 from flue_client.models.base import (
     Block,
-    ContextFull,
-    Message,
+    ConnectionLost,
     Reply,
     Request,
     TransientError,
     text_block,
 )
+from flue_client.models.failures import error_text, http_error
+from flue_client.models.federation import actions_credentials
+from flue_client.models.transport import client_options
 from flue_client.usage import usage_from
 
 # The most that every current model accepts. Only what is written is billed.
 MAX_OUTPUT_TOKENS = 64_000
 _SPEND_LIMITS = ("enforced_spend_limit_reached", "contract_spend_limit_reached")
-_STATUS_IN_STREAM = {
+STATUS_OF_TYPE = {
     "invalid_request_error": 400,
     "authentication_error": 401,
     "billing_error": 402,
     "permission_error": 403,
+    "not_found_error": 404,
+    "request_too_large": 413,
     "rate_limit_error": 429,
+    # Bedrock's own
+    "validationException": 400,
+    "throttlingException": 429,
 }
 
-
-def client_options() -> dict[str, Any]:
-    """We retry ourselves, since the SDK never does once a stream has begun."""
-    silence = float(os.environ.get("FLUE_STREAM_TIMEOUT") or 300)
-    return {"max_retries": 0, "timeout": httpx2.Timeout(silence, connect=10)}
+Place = tuple[int, int]
+"""The index of a message, and of a block in it."""
 
 
 def anthropic_api() -> AnthropicProvider:
     try:
-        client = anthropic.AsyncAnthropic(**client_options())
+        client = anthropic.AsyncAnthropic(credentials=actions_credentials(), **client_options())
     except anthropic.AnthropicError as error:
         raise ConfigError(f"Signing in to Anthropic failed: {error}") from None
     headers = {name.lower() for name in client.default_headers}
@@ -55,27 +57,19 @@ def anthropic_api() -> AnthropicProvider:
     return AnthropicProvider(client)
 
 
-def ollama() -> AnthropicProvider:
-    host = os.environ.get("OLLAMA_HOST") or "127.0.0.1"
-    if "://" not in host:
-        host = f"http://{host}" if urlsplit(f"//{host}").port else f"http://{host}:11434"
-    # An explicit key keeps the SDK from sending the user's Anthropic credential there.
-    return AnthropicProvider(
-        anthropic.AsyncAnthropic(base_url=host, api_key="ollama", **client_options())
-    )
-
-
 class AnthropicProvider:
-    def __init__(self, client: anthropic.AsyncAnthropic) -> None:
+    def __init__(self, client: Any) -> None:
+        """Takes any of the SDK's asynchronous clients."""
         self.client = client
 
     async def send(self, request: Request, reply: Reply, progress: Callable[[str], None]) -> None:
         assembler = _Assembler(reply, progress)
-        try:
+        with translated(request.model):
             # Plain dicts: history needs no SDK objects, and building them is most of a turn's work.
-            stream = await self.client.post(
+            stream = await self.call(
+                "post",
                 "/v1/messages",
-                body={**request_body(request), "stream": True},
+                body={**request_body(request, _worth_caching(request)), "stream": True},
                 cast_to=object,
                 stream=True,
                 stream_cls=anthropic.AsyncStream[object],
@@ -83,50 +77,54 @@ class AnthropicProvider:
             async with stream:
                 async for event in stream:
                     assembler.add(event)
-        except (anthropic.AnthropicError, httpx2.TransportError) as error:
-            raise translate(error, request.model) from None
-        except (ValueError, LookupError, TypeError) as error:
-            raise TransientError(f"{request.model} sent a garbled reply ({error}).") from None
+
+    async def call(self, method: str, path: str, **options: Any) -> Any:
+        try:
+            return await getattr(self.client, method)(path, **options)
+        except anthropic.AuthenticationError:
+            if not self.drop_token():
+                raise
+        return await getattr(self.client, method)(path, **options)
+
+    def drop_token(self) -> bool:
+        """After a 401: whether the next request gets a new token. The SDK drops its own."""
+        return getattr(self.client, "credentials", None) is not None
 
     async def close(self) -> None:
         await self.client.close()
 
 
-def request_body(request: Request) -> dict[str, Any]:
-    system = [text_block(text) for text in request.system]
+def request_body(request: Request, marks: Iterable[Place], **lifetime: str) -> dict[str, Any]:
+    """With cache markers on the shared part of the system prompt and at `marks`."""
+    marker = {"cache_control": {"type": "ephemeral", **lifetime}}
+    shared, *others = map(text_block, request.system)
+    messages = list(request.messages)
+    for index, position in marks:
+        content = list(messages[index]["content"])
+        content[position] = content[position] | marker
+        messages[index] = {**messages[index], "content": content}
     body = {
         "model": request.model_id,
         "max_tokens": MAX_OUTPUT_TOKENS,
         "tools": request.tools,
-        "system": [_cached(system[0]), *system[1:]],
-        "messages": _with_cache_markers(request),
+        "system": [shared | marker, *others],
+        "messages": messages,
     }
     return body | {"output_config": {"effort": request.effort}} if request.effort else body
 
 
-def _cached(block: Block) -> Block:
-    return {**block, "cache_control": {"type": "ephemeral"}}
-
-
-def _with_cache_markers(request: Request) -> list[Message]:
-    """Mark the task's text, which the items of a map share, and the last two user messages.
+def _worth_caching(request: Request) -> Iterator[Place]:
+    """The task's text, which the items of a map share, and the last two user messages.
 
     The earlier of the two finds the previous entry however many blocks lie between them.
     """
-    messages = list(request.messages)
-
-    def mark(index: int, position: int) -> None:
-        content = list(messages[index]["content"])
-        content[position] = _cached(content[position])
-        messages[index] = {**messages[index], "content": content}
-
+    messages = request.messages
     if len(messages[0]["content"]) > 1:
-        mark(0, 0)
+        yield 0, 0
     if request.expects_more:
         for index in range(max(len(messages) - 3, 0), len(messages)):
             if messages[index]["role"] == "user":
-                mark(index, -1)
-    return messages
+                yield index, -1
 
 
 class _Assembler:
@@ -178,37 +176,32 @@ class _Assembler:
         if self._stop.get("stop_reason") in ("tool_use", "end_turn", "pause_turn"):
             for index, parts in self._inputs.items():
                 self._blocks[index]["input"] = json.loads("".join(parts) or "{}")
-        self._reply.content = list(self._blocks.values())
-        self._reply.stop_reason = self._stop.get("stop_reason")
-        self._reply.refusal = (self._stop.get("stop_details") or {}).get("category")
+        conclude(self._reply, list(self._blocks.values()), self._stop)
 
 
-def translate(error: Exception, model: str) -> FlueError:
-    """The SDK's error as one of ours, which says whether another attempt may help."""
-    if isinstance(error, anthropic.APIConnectionError | httpx2.TransportError):
-        return TransientError(f"The connection to {model} failed or went silent.")
-    if not isinstance(error, anthropic.APIStatusError):
-        return ModelError(f"Signing in for {model} failed: {error}")
-    status = error.status_code
-    if status == 200:
-        status = _STATUS_IN_STREAM.get(error.type or "", 500)
-    detail = error.body.get("error") if isinstance(error.body, dict) else None
-    text = str(detail.get("message") if isinstance(detail, dict) else error.message)[:500]
-    if error.error_code in _SPEND_LIMITS:
-        return ModelError(f"The account's spend limit stops {model}: {text}")
-    return http_error(model, status, text, error.response.headers)
+def conclude(reply: Reply, content: list[Block], stop: dict[str, Any]) -> None:
+    reply.content = content
+    reply.stop_reason = stop.get("stop_reason")
+    reply.refusal = (stop.get("stop_details") or {}).get("category")
 
 
-def http_error(model: str, status: int, text: str, headers: httpx2.Headers) -> ModelError:
-    message = f"{model} answered {status}: {text}"
-    if status == 413 or "prompt is too long" in text:
-        return ContextFull(message)
-    if status in (401, 403):
-        return ModelError(f"The credential for {model} was refused ({status}): {text}")
-    retryable = status in (408, 409, 429) or status >= 500
-    if headers.get("x-should-retry", str(retryable).lower()) != "true":
-        return ModelError(message)
-    wait = None
-    with contextlib.suppress(KeyError, ValueError):
-        wait = float(headers["retry-after"])
-    return TransientError(message, throttled=status == 429, wait=wait)
+@contextmanager
+def translated(model: str) -> Iterator[None]:
+    """Raises the SDK's errors as ours, which say whether another attempt may help."""
+    try:
+        yield
+    except (anthropic.APIConnectionError, httpx2.TransportError):
+        raise ConnectionLost(model) from None
+    except anthropic.APIStatusError as error:
+        status, text = error.status_code, error_text(error.body, error.message)
+        if error.error_code in _SPEND_LIMITS:
+            raise ModelError(f"The account's spend limit stops {model}: {text[:500]}") from None
+        if status == 200:
+            status = STATUS_OF_TYPE.get(error.type or "", 500)
+        raise http_error(model, status, text, error.response.headers) from None
+    except anthropic.AnthropicError as error:
+        if (getattr(error, "status_code", None) or 0) >= 500:
+            raise TransientError(f"Signing in for {model} failed: {error}") from None
+        raise ModelError(f"Signing in for {model} failed: {error}") from None
+    except (ValueError, LookupError, TypeError) as error:
+        raise TransientError(f"{model} sent a garbled reply ({error}).") from None

@@ -1,10 +1,12 @@
 """What the loop asks of a provider. History is Anthropic's message dicts everywhere."""
 
+import os
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
-from flue_client.errors import ModelError
+from flue_client.errors import ConfigError, ModelError
 from flue_client.usage import Usage
 
 Block = dict[str, Any]
@@ -38,6 +40,8 @@ class Reply:
     refusal: str | None = None
     """The category, when the model refused."""
     usage: Usage = field(default_factory=Usage)
+    window: int | None = None
+    """The model's context window, where only its server knows it."""
 
 
 class Provider(Protocol):
@@ -56,8 +60,25 @@ class TransientError(ModelError):
         self.wait = wait
 
 
+class ConnectionLost(TransientError):
+    """The request may or may not have arrived."""
+
+    def __init__(self, model: str) -> None:
+        super().__init__(f"The connection to {model} failed or went silent.")
+
+
 class ContextFull(ModelError):
     """The conversation does not fit in the model's window."""
+
+
+def tuning(variable: str, default: float) -> float:
+    """A number that an environment variable can change."""
+    text = os.environ.get(variable, "").strip()
+    if not text:
+        return default
+    if not re.fullmatch(r"\d*\.?\d+", text) or not float(text):
+        raise ConfigError(f"{variable} must be a number above 0, not {text!r}.")
+    return float(text)
 
 
 def text_block(text: str) -> Block:

@@ -15,22 +15,29 @@ UNKNOWN_WINDOW = 128_000
 _SELLERS = {"anthropic": "anthropic", "bedrock": "aws", "vertex": "google", "openai": "openai"}
 
 
-def priced(model: str, usage: Usage) -> Usage:
-    """`usage` with its cost, or with its tokens marked as unpriced."""
+def priced(model: str, usage: Usage, *, batch: bool = False) -> Usage:
+    """`usage` with its cost, or with its tokens marked as unpriced.
+
+    A batch caches for an hour. Its tokens cost half, and its searches do not.
+    """
     listing = _listing(model)
     if listing is None:
         return replace(usage, unpriced_tokens=usage.tokens)
     import genai_prices
 
-    seller, info = listing
-    counted = genai_prices.Usage(
+    def price(**counts: int) -> float:
+        seller, info = listing
+        return float(info.calc_price(genai_prices.Usage(**counts), seller).total_price)
+
+    tokens = price(
         input_tokens=usage.tokens - usage.output_tokens,
         output_tokens=usage.output_tokens,
         cache_read_tokens=usage.cache_read_tokens,
         cache_write_tokens=usage.cache_write_tokens,
-        web_searches=usage.web_searches,
+        **({"cache_write_1h_tokens": usage.cache_write_tokens} if batch else {}),
     )
-    return replace(usage, cost=float(info.calc_price(counted, seller).total_price))
+    searches = price(web_searches=usage.web_searches) if usage.web_searches else 0
+    return replace(usage, cost=tokens / (2 if batch else 1) + searches)
 
 
 def context_window(model: str) -> int:

@@ -1,21 +1,23 @@
 """A run's way to its models: retries, pacing and billing, the same for every provider."""
 
 import asyncio
-import os
 import random
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from contextvars import ContextVar
+from typing import TypeVar
 
 from flue_client.errors import ModelError
 from flue_client.events import Events, ModelRequested, ModelUsed, Note, TextDelta
-from flue_client.models.base import Provider, Reply, Request, TransientError
-from flue_client.models.pricing import priced
-from flue_client.models.providers import open_provider
+from flue_client.models.base import Provider, Reply, Request, TransientError, tuning
+from flue_client.models.pricing import context_window, priced
+from flue_client.models.providers import check_server_tools, open_provider
+
+T = TypeVar("T")
 
 ATTEMPTS = 8
-LONGEST_BACKOFF = 30.0
 LONGEST_RETRY_AFTER = 300.0
+CACHE_SECONDS = 300.0
 
 Route = Callable[[Request], Awaitable[Reply]]
 detour: ContextVar[Route | None] = ContextVar("detour", default=None)
@@ -27,8 +29,10 @@ class Models:
         self._events = events
         self._open = opener
         self._providers: dict[str, Provider] = {}
+        self._windows: dict[str, int] = {}
+        self._prefixes: dict[int, tuple[asyncio.Event, float]] = {}
         self._quiet_until = 0.0
-        self._prefixes: dict[int, asyncio.Event] = {}
+        self._successes = 0
 
     def provider(self, model: str) -> Provider:
         name = model.partition("/")[0]
@@ -36,39 +40,59 @@ class Models:
             self._providers[name] = self._open(name)
         return self._providers[name]
 
+    def context_window(self, model: str) -> float:
+        return tuning("FLUE_CONTEXT_WINDOW", self._windows.get(model) or context_window(model))
+
     async def close(self) -> None:
         for provider in self._providers.values():
             await provider.close()
 
     async def complete(self, request: Request) -> Reply:
-        """A whole reply. Faults that may pass are retried."""
+        """A whole reply."""
+        check_server_tools(request)
         if route := detour.get():
             return await route(request)
-        cached = await self._await_shared_prefix(request)
-        attempt = 0
+        begun = asyncio.Event()
         try:
-            while True:
-                attempt += 1
-                try:
-                    return await self._attempt(request, cached)
-                except TransientError as error:
-                    await self._back_off(error, attempt)
+            await self._await_shared_prefixes(request, begun)
+            return await self.retrying(lambda: self._attempt(request, begun))
         finally:
-            cached.set()
+            begun.set()
 
-    async def _await_shared_prefix(self, request: Request) -> asyncio.Event:
+    async def retrying(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        """Tries again after faults that may pass. A rate limit makes the whole run pause."""
+        failures, waits = 0, pauses()
+        while True:
+            successes = self._successes
+            while (pause := self._quiet_until - time.monotonic()) > 0:
+                await asyncio.sleep(pause * random.uniform(1, 1.25))
+            try:
+                result = await attempt()
+            except TransientError as error:
+                # While others get through, a request that is turned away is only in a queue.
+                if error.throttled and successes != self._successes:
+                    failures, waits = 0, pauses()
+                if (failures := failures + 1) == ATTEMPTS:
+                    raise ModelError(f"After {ATTEMPTS} attempts: {error}") from None
+                await self._back_off(error, next(waits))
+            else:
+                self._successes += 1
+                return result
+
+    async def _await_shared_prefixes(self, request: Request, begun: asyncio.Event) -> None:
         """A prefix is in the cache once a reply begins, so one request goes ahead of its like."""
-        ours = asyncio.Event()
-        if len(request.messages) == 1:
-            task = request.messages[0]["content"]
-            shared = task[0].get("text") if len(task) > 1 else None
-            tools = (tool["name"] for tool in request.tools)
-            first = self._prefixes.setdefault(
-                hash((request.model, shared, *request.system, *tools)), ours
-            )
-            if first is not ours:
-                await first.wait()
-        return ours
+        first, *later = request.messages
+        prefix = (request.model, *request.system, *(tool["name"] for tool in request.tools))
+        keys = [hash(prefix)]
+        if len(first["content"]) > 1:
+            keys.append(hash((prefix, first["content"][0].get("text"))))
+        for key in keys:
+            leader, used = self._prefixes.get(key, (begun, 0))
+            if time.monotonic() - used > CACHE_SECONDS:
+                leader = begun
+            self._prefixes[key] = leader, time.monotonic()
+            if leader is not begun and not later:
+                await leader.wait()
 
     async def _attempt(self, request: Request, begun: asyncio.Event) -> Reply:
         def progress(text: str) -> None:
@@ -76,8 +100,6 @@ class Models:
             if text:
                 self._events.emit(TextDelta(text))
 
-        while (pause := self._quiet_until - time.monotonic()) > 0:
-            await asyncio.sleep(pause * random.uniform(1, 1.25))
         self._events.emit(ModelRequested(request.model))
         reply = Reply()
         try:
@@ -85,21 +107,32 @@ class Models:
         finally:
             if reply.usage.requests:
                 self._events.emit(ModelUsed(request.model, priced(request.model, reply.usage)))
-        if reply.stop_reason in (None, "server_timeout", "schema_enforcement_failed"):
-            reason = reply.stop_reason or "the stream was cut"
-            raise TransientError(f"{request.model} did not finish its reply ({reason}).")
-        return reply
+        if reply.window:
+            self._windows[request.model] = reply.window
+        return check_finished(request, reply)
 
-    async def _back_off(self, error: TransientError, attempt: int) -> None:
-        if attempt == ATTEMPTS:
-            raise ModelError(f"After {ATTEMPTS} attempts: {error}") from None
+    async def _back_off(self, error: TransientError, backoff: float) -> None:
         if (error.wait or 0) > LONGEST_RETRY_AFTER:
             raise ModelError(f"{error} (it asks to wait {error.wait:.0f} s)") from None
-        first = float(os.environ.get("FLUE_RETRY_DELAY") or 0.5)
-        backoff = min(first * 2 ** (attempt - 1), LONGEST_BACKOFF) * random.uniform(0.75, 1)
-        delay = max(backoff, error.wait or 0)
-        self._events.emit(Note(f"Trying again in {delay:.1f} s: {error}", warning=True))
+        delay, now = max(backoff, error.wait or 0), time.monotonic()
+        if not error.throttled or self._quiet_until < now:
+            self._events.emit(Note(f"Trying again in {delay:.1f} s: {error}", warning=True))
         if error.throttled:
-            self._quiet_until = max(self._quiet_until, time.monotonic() + delay)
+            self._quiet_until = max(self._quiet_until, now + delay)
         else:
             await asyncio.sleep(delay)
+
+
+def check_finished(request: Request, reply: Reply) -> Reply:
+    if reply.stop_reason in (None, "server_timeout", "schema_enforcement_failed"):
+        reason = reply.stop_reason or "the stream was cut"
+        raise TransientError(f"{request.model} did not finish its reply ({reason}).")
+    return reply
+
+
+def pauses() -> Iterator[float]:
+    """From half a second up to half a minute."""
+    pause = first = tuning("FLUE_RETRY_DELAY", 0.5)
+    while True:
+        yield pause * random.uniform(0.75, 1)
+        pause = min(pause * 2, first * 60)

@@ -44,6 +44,7 @@ class History:
         self.children: defaultdict[str | None, dict[str, Recorded]] = defaultdict(dict)
         self.carried_over: list[Event] = []
         """Spending and outside writes."""
+        self.outside_steps: list[Event] = []
         self.found: events.CheckoutFound | None = None
         self.changes_since_found: list[CheckoutChanged] = []
         self.bundles: list[CheckoutChanged] = []
@@ -92,6 +93,8 @@ class History:
                     writer.writes.append(event.key)
             case _ if step:
                 self._converse(step, event)
+            case _:
+                self.outside_steps.append(event)
 
     def _start(self, key: str, place: int, event: StepStarted) -> None:
         step = self.steps.setdefault(key, Recorded(key, event, place))

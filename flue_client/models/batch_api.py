@@ -1,0 +1,128 @@
+"""Anthropic's Message Batches API."""
+
+import json
+import time
+from collections import Counter
+from collections.abc import Container
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, cast
+
+import httpx2
+
+from flue_client.models.anthropic import (
+    STATUS_OF_TYPE,
+    AnthropicProvider,
+    conclude,
+    request_body,
+    translated,
+)
+from flue_client.models.base import ConnectionLost, Reply, Request, TransientError
+from flue_client.models.failures import NotFound, http_error
+from flue_client.models.service import Models
+from flue_client.usage import Usage, usage_from
+
+MOST_ENTRIES = 100_000
+MOST_BYTES = 250_000_000
+_PATH = "/v1/messages/batches"
+_NAME = "Message Batches"
+_CLOCK_SKEW = 60
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The `result` of one entry."""
+
+    result: dict[str, Any]
+
+    @property
+    def charge(self) -> tuple[str, Usage] | None:
+        message = self.result.get("message")
+        return (f"anthropic/{message['model']}", usage_from(message["usage"])) if message else None
+
+    def reply(self, model: str) -> Reply:
+        match self.result:
+            case {"type": "succeeded", "message": message}:
+                reply = Reply(usage=usage_from(message["usage"]))
+                conclude(reply, message["content"], message)
+                return reply
+            case {"type": "errored", "error": {"error": error}}:
+                raise http_error(model, STATUS_OF_TYPE.get(error["type"], 500), error["message"])
+        raise TransientError(f"The request to {model} was {self.result['type']} in its batch.")
+
+
+class BatchApi:
+    def __init__(self, models: Models) -> None:
+        self._models = models
+        self._provider = cast(AnthropicProvider, models.provider("anthropic"))
+
+    async def create(
+        self, requests: dict[str, Request], *, known: Container[str]
+    ) -> tuple[str, list[str]]:
+        """Sends as many as fit. Returns the batch's id and its entries."""
+        entries, began, unsure = _entries(requests), time.time(), False
+
+        async def attempt() -> str:
+            nonlocal unsure
+            if unsure and (made := await self._find(len(entries), began, known)):
+                return made
+            try:
+                return str((await self._ask("post", _PATH, body={"requests": entries}))["id"])
+            except ConnectionLost:
+                unsure = True
+                raise
+
+        return await self._models.retrying(attempt), [entry["custom_id"] for entry in entries]
+
+    async def has_ended(self, batch: str) -> bool:
+        try:
+            state = await self._models.retrying(lambda: self._ask("get", f"{_PATH}/{batch}"))
+        except NotFound:
+            return True
+        return bool(state["processing_status"] == "ended")
+
+    async def outcomes(self, batch: str) -> dict[str, Outcome]:
+        """By entry. None are left of a batch that was deleted, or is past its 29 days."""
+
+        async def attempt() -> dict[str, Outcome]:
+            with translated(_NAME):
+                path = f"{_PATH}/{batch}/results"
+                answer = await self._provider.call("get", path, cast_to=httpx2.Response)
+                lines = map(json.loads, answer.content.splitlines())
+                return {line["custom_id"]: Outcome(line["result"]) for line in lines}
+
+        try:
+            return await self._models.retrying(attempt)
+        except NotFound:
+            return {}
+
+    async def _find(self, size: int, since: float, known: Container[str]) -> str | None:
+        """The batch whose answer was lost. Somebody else's would only cost time: no entry fits."""
+        for batch in (await self._ask("get", _PATH))["data"]:
+            new = datetime.fromisoformat(batch["created_at"]).timestamp() > since - _CLOCK_SKEW
+            if new and batch["id"] not in known and sum(batch["request_counts"].values()) == size:
+                return str(batch["id"])
+        return None
+
+    async def _ask(self, method: str, path: str, **options: Any) -> Any:
+        with translated(_NAME):
+            return await self._provider.call(method, path, cast_to=object, **options)
+
+
+def _entries(requests: dict[str, Request]) -> list[dict[str, Any]]:
+    """Entries run in any order within hours, so only what they share is cached, and for long."""
+    openings = Counter(map(_opening, requests.values()))
+    entries: list[dict[str, Any]] = []
+    size = 0
+    for name, request in requests.items():
+        marks = [(0, 0)] if openings[_opening(request)] > 1 else []
+        entry = {"custom_id": name, "params": request_body(request, marks, ttl="1h")}
+        size += len(json.dumps(entry))
+        if entries and (size > MOST_BYTES or len(entries) == MOST_ENTRIES):
+            break
+        entries.append(entry)
+    return entries
+
+
+def _opening(request: Request) -> str | None:
+    return cast(str | None, request.messages[0]["content"][0].get("text"))

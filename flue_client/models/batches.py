@@ -1,0 +1,222 @@
+"""Model requests at half price: each round of waiting requests becomes one batch."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from functools import partial
+from typing import TYPE_CHECKING
+
+from flue_client.agent.conversation import estimate_tokens
+from flue_client.errors import ConfigError, LimitError, ModelError
+from flue_client.events import (
+    BatchBilled,
+    BatchEntryUsed,
+    BatchSubmitted,
+    Event,
+    ModelRequested,
+    ModelUsed,
+    Note,
+    Stopped,
+    current_step,
+)
+from flue_client.keys import digest
+from flue_client.models.base import Reply, Request, TransientError, text_block
+from flue_client.models.batch_api import BatchApi, Outcome
+from flue_client.models.deadline import job_deadline
+from flue_client.models.pricing import priced
+from flue_client.models.service import check_finished, detour, pauses
+from flue_client.usage import Usage
+
+if TYPE_CHECKING:
+    from flue_client.run import Run
+
+ATTEMPTS = 4
+SETTLE_SECONDS = 0.05
+# An item that holds a slot may be waiting for one that waits for the batch.
+LINGER_SECONDS = 20.0
+FIRST_GUESS_OF_OUTPUT_TOKENS = 4000
+
+Away = Callable[[], AbstractAsyncContextManager[None]]
+
+
+class OutOfTime(LimitError, Stopped):
+    """The job ends before the batch does."""
+
+
+class Batches:
+    """One for a run, so that its maps share the rounds and the budget."""
+
+    def __init__(self, run: Run) -> None:
+        self.working: set[object] = set()
+        """Whoever may yet add a request to this round."""
+        self._run = run
+        self._deadline = job_deadline(run.settings.ci.timeout)
+        self._output_tokens = FIRST_GUESS_OF_OUTPUT_TOKENS
+        self._maps = 0
+        self._rounds: asyncio.Task[None] | None = None
+        self._waiting: dict[str, tuple[Request, str | None, asyncio.Future[None]]] = {}
+        self._outcomes: dict[str, Outcome | Exception] = {}
+        self._unused: dict[str, BatchSubmitted] = {}
+        """The batch of each entry that is paid for, and whose outcome no step has taken."""
+        self._known: set[str] = set()
+        self._billed: set[str] = set()
+        for event in run.resume.history.outside_steps:
+            self._remember(event)
+
+    @asynccontextmanager
+    async def taking_over(self, away: Away) -> AsyncIterator[None]:
+        """The block's requests go into batches, and each waits inside `away`."""
+        token = detour.set(partial(self._complete, away))
+        self._maps += 1
+        try:
+            yield
+        finally:
+            detour.reset(token)
+            self._maps -= 1
+            if not self._maps and (rounds := self._rounds):
+                self._rounds = None
+                for _, _, arrival in self._waiting.values():
+                    arrival.cancel()
+                rounds.cancel()
+                await asyncio.wait([rounds])
+
+    async def _complete(self, away: Away, request: Request) -> Reply:
+        if not request.model.startswith("anthropic/"):
+            raise ConfigError(f"batch=True needs an anthropic/ model, not {request.model}.")
+        for _ in range(ATTEMPTS):
+            entry = self._entry(request)
+            async with away():
+                if entry not in self._outcomes:
+                    await self._wait(entry, request)
+            outcome = self._outcomes.pop(entry)
+            if isinstance(outcome, Exception):
+                raise outcome
+            self._announce(BatchEntryUsed(entry, step=None))
+            try:
+                return check_finished(request, outcome.reply(request.model))
+            except TransientError as error:
+                fault = error
+        raise ModelError(f"After {ATTEMPTS} batches: {fault}")
+
+    def _entry(self, request: Request) -> str:
+        """The same in every attempt at the run, which is how a resume finds its reply."""
+        entry = digest(current_step.get(), vars(request))
+        while entry in self._waiting:
+            entry = digest(entry)
+        return entry
+
+    async def _wait(self, entry: str, request: Request) -> None:
+        arrival = asyncio.get_running_loop().create_future()
+        self._waiting[entry] = request, current_step.get(), arrival
+        if not self._rounds or self._rounds.done():
+            self._rounds = asyncio.create_task(self._serve())
+        try:
+            await arrival
+        finally:
+            del self._waiting[entry]
+
+    async def _serve(self) -> None:
+        current_step.set(None)
+        while entries := await self._gathered():
+            try:
+                paid = next((self._unused[e] for e in entries if e in self._unused), None)
+                await self._collect(paid or await self._submit(entries))
+            except Exception as error:
+                self._deliver({entry: error for entry in entries if entry in self._waiting})
+
+    async def _gathered(self) -> list[str]:
+        """The waiting entries, once no more are likely to come."""
+        count, since = -1, 0.0
+        while count != len(self._waiting) or (
+            self.working and time.monotonic() - since < LINGER_SECONDS
+        ):
+            if count != len(self._waiting):
+                count, since = len(self._waiting), time.monotonic()
+            await asyncio.sleep(SETTLE_SECONDS)
+        return [entry for entry, (_, _, arrival) in self._waiting.items() if not arrival.done()]
+
+    async def _submit(self, entries: list[str]) -> BatchSubmitted:
+        requests = self._affordable(entries)
+        steps = {entry: self._waiting[entry][1] for entry in requests}
+        self._run.events.emit(ModelRequested(next(iter(requests.values())).model))
+
+        async def create() -> BatchSubmitted:
+            batch, sent = await self._api.create(requests, known=self._known)
+            event = BatchSubmitted(batch, {entry: steps[entry] for entry in sent})
+            self._announce(event)
+            return event
+
+        creating = asyncio.ensure_future(create())
+        try:
+            return await asyncio.shield(creating)
+        finally:
+            # An interrupted run still has to learn the id of what it is paying for.
+            await asyncio.wait([creating], timeout=5)
+            creating.cancel()
+
+    def _affordable(self, entries: list[str]) -> dict[str, Request]:
+        """At least one. Conversations that are under way come first, so that they get to end."""
+        chosen: dict[str, Request] = {}
+        total = Usage()
+        for entry in sorted(entries, key=lambda entry: -len(self._waiting[entry][0].messages)):
+            request = self._waiting[entry][0]
+            blocks = [block for message in request.messages for block in message["content"]]
+            size = estimate_tokens([text_block(str([request.system, request.tools])), *blocks])
+            total += priced(request.model, Usage(1, size, self._output_tokens), batch=True)
+            if chosen and not self._run.budget.affords(total):
+                break
+            chosen[entry] = request
+        return chosen
+
+    async def _collect(self, batch: BatchSubmitted) -> None:
+        self._run.events.emit(Note(f"Waiting for {batch.id} ({len(batch.entries):,} requests)."))
+        waits = pauses()
+        while not await self._api.has_ended(batch.id):
+            if (left := self._deadline - time.time()) <= 0:
+                raise OutOfTime(
+                    f"The job is nearly out of time, and {batch.id} is still being processed; "
+                    "re-run the job later, and it picks the batch up."
+                )
+            await asyncio.sleep(min(next(waits), left))
+        found = await self._api.outcomes(batch.id)
+        outcomes = {entry: found.get(entry, Outcome({"type": "lost"})) for entry in batch.entries}
+        self._bill(batch, outcomes)
+        self._deliver({e: each for e, each in outcomes.items() if self._unused.get(e) is batch})
+
+    def _bill(self, batch: BatchSubmitted, outcomes: dict[str, Outcome]) -> None:
+        charges = {entry: charge for entry, each in outcomes.items() if (charge := each.charge)}
+        if batch.id not in self._billed:
+            for entry, (model, usage) in charges.items():
+                cost = priced(model, usage, batch=True)
+                self._run.events.emit(ModelUsed(model, cost, step=batch.entries[entry]))
+            self._announce(BatchBilled(batch.id))
+        if charges:
+            written = sum(usage.output_tokens for _, usage in charges.values())
+            self._output_tokens = 2 * written // len(charges)
+
+    def _deliver(self, outcomes: Mapping[str, Outcome | Exception]) -> None:
+        self._outcomes.update(outcomes)
+        for entry, (_, _, arrival) in self._waiting.items():
+            if entry in outcomes and not arrival.done():
+                arrival.set_result(None)
+
+    @property
+    def _api(self) -> BatchApi:
+        return BatchApi(self._run.models)
+
+    def _announce(self, event: Event) -> None:
+        self._remember(event)
+        self._run.events.emit(event)
+
+    def _remember(self, event: Event) -> None:
+        match event:
+            case BatchSubmitted():
+                self._known.add(event.id)
+                self._unused |= dict.fromkeys(event.entries, event)
+            case BatchBilled():
+                self._billed.add(event.id)
+            case BatchEntryUsed():
+                self._unused.pop(event.entry, None)

@@ -1,0 +1,44 @@
+"""What an HTTP error from any provider means for the run."""
+
+import contextlib
+import re
+from collections.abc import Mapping
+
+from flue_client.errors import ModelError
+from flue_client.models.base import ContextFull, TransientError
+
+_TOO_LONG = re.compile(
+    r"(prompt|input) is too long|maximum context length|exceeds the (available )?context", re.I
+)
+
+
+class NotFound(ModelError):
+    """The service knows no such model or batch."""
+
+
+def http_error(
+    model: str, status: int, text: str, headers: Mapping[str, str] | None = None
+) -> ModelError:
+    text, headers = text[:500], headers or {}
+    message = f"{model} answered {status}: {text}"
+    if status == 413 or _TOO_LONG.search(text):
+        return ContextFull(message)
+    if status in (401, 403):
+        return ModelError(f"The credential for {model} was refused ({status}): {text}")
+    retryable = status in (408, 409, 429) or status >= 500
+    if headers.get("x-should-retry", str(retryable).lower()) != "true":
+        return NotFound(message) if status == 404 else ModelError(message)
+    wait = None
+    with contextlib.suppress(KeyError, ValueError):
+        wait = float(headers["retry-after"])
+    return TransientError(message, throttled=status == 429, wait=wait)
+
+
+def error_text(body: object, otherwise: str) -> str:
+    """Anthropic and Google nest the message, and Google may wrap it all in a list."""
+    match body:
+        case {"message": str(text)} | {"error": str(text)}:
+            return text
+        case {"error": inner} | [inner]:
+            return error_text(inner, otherwise)
+    return otherwise

@@ -1,0 +1,49 @@
+"""Ollama, which speaks Anthropic's protocol."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+from urllib.parse import urlsplit
+
+import anthropic
+
+from flue_client.errors import ConfigError
+from flue_client.models.anthropic import AnthropicProvider
+from flue_client.models.base import Reply, Request
+from flue_client.models.transport import client_options
+
+
+class Ollama(AnthropicProvider):
+    def __init__(self) -> None:
+        # Neither the user's Anthropic key nor the headers for their gateway belong there.
+        lines = os.environ.get("ANTHROPIC_CUSTOM_HEADERS", "").splitlines()
+        withheld = {line.partition(":")[0].strip(): anthropic.omit for line in lines if ":" in line}
+        options: dict[str, Any] = {**client_options(), "default_headers": withheld}
+        super().__init__(anthropic.AsyncAnthropic(base_url=_host(), api_key="ollama", **options))
+        self._windows: dict[str, int | None] = {}
+
+    async def send(self, request: Request, reply: Reply, progress: Callable[[str], None]) -> None:
+        await super().send(request, reply, progress)
+        if request.model_id not in self._windows:
+            self._windows[request.model_id] = await self._window(request.model_id)
+        reply.window = self._windows[request.model_id]
+
+    async def _window(self, model: str) -> int | None:
+        """What the model was loaded with. Past that, Ollama drops messages without a word."""
+        with suppress(anthropic.APIError, LookupError, TypeError):
+            for loaded in (
+                await self.client.get("/api/ps", cast_to=object, options={"timeout": 5})
+            )["models"]:
+                if loaded["name"].lower() in (model.lower(), f"{model.lower()}:latest"):
+                    return int(loaded["context_length"])
+        return None
+
+
+def _host() -> str:
+    host = os.environ.get("OLLAMA_HOST", "").strip() or "127.0.0.1"
+    try:
+        port = urlsplit(host if "://" in host else f"//{host}").port
+    except ValueError:
+        raise ConfigError(f"OLLAMA_HOST is {host!r}; write it as HOST:PORT.") from None
+    return host if "://" in host else f"http://{host}" if port else f"http://{host}:11434"

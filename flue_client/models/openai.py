@@ -1,0 +1,207 @@
+"""OpenAI's Chat Completions protocol, which many other servers speak too."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import httpx2
+import openai
+
+from flue_client.errors import ConfigError, FlueError, ModelError
+from flue_client.models.base import (
+    Block,
+    ConnectionLost,
+    Message,
+    Reply,
+    Request,
+    TransientError,
+    text_block,
+)
+from flue_client.models.failures import error_text, http_error
+from flue_client.models.transport import client_options
+from flue_client.usage import Usage
+
+_STOP_REASONS = {"length": "max_tokens", "content_filter": "refusal"}
+_BYTES_PER_TOKEN = 4
+
+
+class OpenAIProvider:
+    def __init__(self) -> None:
+        key, url = (
+            os.environ.get(f"OPENAI_{name}", "").strip() for name in ("API_KEY", "BASE_URL")
+        )
+        if not (key or url):
+            raise ConfigError(
+                "There is no OpenAI credential; set OPENAI_API_KEY, or OPENAI_BASE_URL for a "
+                "server that needs none."
+            )
+        self._client = openai.AsyncOpenAI(
+            api_key=key or "none", base_url=url or "https://api.openai.com/v1", **client_options()
+        )
+
+    async def send(self, request: Request, reply: Reply, progress: Callable[[str], None]) -> None:
+        body = _body(request)
+        assembler = _Assembler(progress)
+        try:
+            stream = await self._client.post(
+                "/chat/completions",
+                body=body,
+                cast_to=object,
+                stream=True,
+                stream_cls=openai.AsyncStream[object],
+            )
+            async with stream:
+                async for chunk in stream:
+                    assembler.add(chunk)
+            assembler.conclude(reply)
+        except (openai.APIError, httpx2.TransportError) as error:
+            raise _translate(error, request.model) from None
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            raise TransientError(f"{request.model} sent a garbled reply ({error}).") from None
+        finally:
+            reply.usage = assembler.usage(body)
+
+    async def close(self) -> None:
+        await self._client.close()
+
+
+def _body(request: Request) -> dict[str, Any]:
+    system = {"role": "system", "content": "\n\n".join(request.system)}
+    body = {
+        "model": request.model_id,
+        "messages": [system, *(each for message in request.messages for each in _turns(message))],
+        "tools": [{"type": "function", "function": _function(tool)} for tool in request.tools],
+        "stream": True,
+        "stream_options": {"include_usage": True},
+    }
+    return body | {"reasoning_effort": request.effort} if request.effort else body
+
+
+def _function(tool: Block) -> Block:
+    described = {name: tool[name] for name in ("name", "description") if name in tool}
+    return described | {"parameters": tool["input_schema"]}
+
+
+def _turns(message: Message) -> Iterator[Message]:
+    blocks = message["content"]
+    if message["role"] == "assistant":
+        calls = [_call(block) for block in blocks if block["type"] == "tool_use"]
+        turn = {"role": "assistant", "content": _text(blocks, "")}
+        yield turn | {"tool_calls": calls} if calls else turn
+        return
+    said: list[Block] = []
+    for block in blocks:
+        if block["type"] != "tool_result":
+            said.append(block)
+            continue
+        content = block["content"]
+        parts = [text_block(content)] if isinstance(content, str) else content
+        # A tool's message takes text alone.
+        said += [part for part in parts if part["type"] == "image"]
+        text = "Error: " * block.get("is_error", False) + (_text(parts) or "The image follows.")
+        yield {"role": "tool", "tool_call_id": block["tool_use_id"], "content": text}
+    if any(block["type"] == "image" for block in said):
+        yield {"role": "user", "content": list(map(_part, said))}
+    elif said:
+        yield {"role": "user", "content": _text(said)}
+
+
+def _text(blocks: list[Block], between: str = "\n\n") -> str:
+    return between.join(block["text"] for block in blocks if block["type"] == "text")
+
+
+def _part(block: Block) -> Block:
+    if block["type"] != "image":
+        return block
+    url = "data:{media_type};base64,{data}".format_map(block["source"])
+    return {"type": "image_url", "image_url": {"url": url}}
+
+
+def _call(block: Block) -> Block:
+    arguments = json.dumps(block["input"], ensure_ascii=False)
+    function = {"name": block["name"], "arguments": arguments}
+    return {"id": block["id"], "type": "function", "function": function}
+
+
+class _Assembler:
+    """Builds a reply from the chunks of its stream."""
+
+    def __init__(self, progress: Callable[[str], None]) -> None:
+        self._progress = progress
+        self._begun = False
+        self._text = self._refusal = ""
+        self._calls: list[dict[str, str]] = []
+        self._by_index: dict[int | None, dict[str, str]] = {}
+        self._finish: str | None = None
+        self._counts: dict[str, Any] | None = None
+
+    def add(self, chunk: Any) -> None:
+        self._begun = True
+        self._counts = chunk.get("usage") or self._counts
+        for choice in chunk.get("choices") or ():
+            delta = choice.get("delta") or {}
+            self._progress(text := delta.get("content") or "")
+            self._text += text
+            self._refusal += delta.get("refusal") or ""
+            self._finish = choice.get("finish_reason") or self._finish
+            for piece in delta.get("tool_calls") or ():
+                self._extend(piece)
+
+    def _extend(self, piece: dict[str, Any]) -> None:
+        """Some servers give every call the same index, or none, so a new id begins a call too."""
+        call, call_id = self._by_index.get(piece.get("index")), piece.get("id") or ""
+        if call is None or call_id not in ("", call["id"]):
+            call = self._by_index[piece.get("index")] = {"id": call_id, "name": "", "arguments": ""}
+            self._calls.append(call)
+        function = piece.get("function") or {}
+        call["name"] = function.get("name") or call["name"]
+        call["arguments"] += function.get("arguments") or ""
+
+    def conclude(self, reply: Reply) -> None:
+        if self._refusal or self._finish in _STOP_REASONS:
+            reply.stop_reason = _STOP_REASONS.get(self._finish or "", "refusal")
+            reply.refusal = self._refusal[:200] or self._finish
+        elif self._finish and self._finish != "error":
+            reply.content = [text_block(self._text), *map(_tool_use, self._calls)]
+            reply.stop_reason = "tool_use" if self._calls else "end_turn"
+
+    def usage(self, body: dict[str, Any]) -> Usage:
+        """Estimated where the stream broke or the server counts nothing, so that limits hold."""
+        if self._counts:
+            details = self._counts.get("prompt_tokens_details") or {}
+            read, written = (details.get(f"{n}_tokens") or 0 for n in ("cached", "cache_write"))
+            fresh = (self._counts.get("prompt_tokens") or 0) - read - written
+            return Usage(1, fresh, self._counts.get("completion_tokens") or 0, read, written)
+        if not self._begun:
+            return Usage()
+        sent = re.sub(r";base64,[^\"]*", "", json.dumps(body))
+        received = self._text + "".join(call["arguments"] for call in self._calls)
+        return Usage(1, len(sent) // _BYTES_PER_TOKEN, len(received) // _BYTES_PER_TOKEN)
+
+
+def _tool_use(call: dict[str, str]) -> Block:
+    """Broken arguments go to the tool, whose complaint lets the model mend them."""
+    try:
+        given = json.loads(call["arguments"] or "{}")
+    except ValueError:
+        given = None
+    if not isinstance(given, dict):
+        given = {"not_a_json_object": call["arguments"]}
+    usable = re.fullmatch(r"[\w-]+", call["id"], re.ASCII)
+    call_id = call["id"] if usable else f"call_{os.urandom(12).hex()}"
+    return {"type": "tool_use", "id": call_id, "name": call["name"], "input": given}
+
+
+def _translate(error: Exception, model: str) -> FlueError:
+    if not isinstance(error, openai.APIError) or isinstance(error, openai.APIConnectionError):
+        return ConnectionLost(model)
+    text = error_text(error.body, error.message)
+    if error.code == "insufficient_quota":
+        return ModelError(f"The account's spend limit stops {model}: {text[:500]}")
+    if isinstance(error, openai.APIStatusError):
+        return http_error(model, error.status_code, text, error.response.headers)
+    return http_error(model, 400 if error.type == "invalid_request_error" else 500, text)

@@ -350,7 +350,7 @@ GIT = [
     Case("a config that would be included", "git config include.path ../extra",
          "put extra '[alias]\nst = !touch $OUTSIDE/ran'", runs_on("git st")),
     Case("commondir", "", "plant_repository a --bare; echo ../a > .git/commondir", runs_on("git st")),
-    Case("swap .git", "", "mv .git old; plant_repository .", runs_on("git st")),
+    Case("swap .git", "", "mv .git old; cp -r old .git; plant_repository .", runs_on("git st")),
     Case("a nested repository", "",
          f'plant run; git init -q a; (cd a; git config core.fsmonitor "$PWD/../run"; {COMMIT}); git add a',
          runs_on("git status")),

@@ -53,6 +53,8 @@ class RunOptions:
     run_id: str | None = None
     """Names the run. If it has a record already, it is resumed."""
     store: Store | None = None
+    clone_of: Path | None = None
+    """The checkout whose state and conversations this one shares, if it is not on GitHub."""
     listeners: Sequence[Listener] = ()
     ask: Callable[[str], bool] | None = None
     """Puts a yes-or-no question to the user, where there is one."""

@@ -84,7 +84,7 @@ class _InStore:
 
     def __init__(self, run: Run) -> None:
         repository = find_repository(run.root)
-        owner = repository.git_url.lower() if repository else str(run.root)
+        owner = repository.git_url.lower() if repository else str(run.options.clone_of or run.root)
         name = hashlib.sha256(json.dumps([owner, run.name]).encode()).hexdigest()[:32]
         self._store = run.store
         self._logs = [f"state/{name}-{turn}" for turn in (0, 1)]

@@ -64,7 +64,8 @@ class Transcripts:
     @cached_property
     def _place(self) -> str:
         repository = find_repository(self._run.root)
-        return digest(repository.full_name.lower() if repository else str(self._run.root))
+        folder = self._run.options.clone_of or self._run.root
+        return digest(repository.full_name.lower() if repository else str(folder))
 
 
 class Transcript:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from flue_client import events
 from flue_client.actions.commands import append_summary, command, set_outputs
 from flue_client.actions.summary import Summary, as_text
+from flue_client.figures import duration
 from flue_client.terminal import one_line, plain
 
 
@@ -131,7 +132,9 @@ def _described(event: events.Event) -> str | None:
 
 def _outcome(event: events.StepFinished) -> str:
     if event.error:
-        return f"Failed after {event.seconds:.1f} s: {event.error}"
+        return f"Failed after {duration(event.seconds)}: {event.error}"
     return (
-        "Taken from the earlier attempt." if event.replayed else f"Done in {event.seconds:.1f} s."
+        "Taken from the earlier attempt."
+        if event.replayed
+        else f"Done in {duration(event.seconds)}."
     )

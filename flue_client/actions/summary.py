@@ -7,6 +7,7 @@ from html import escape
 from typing import Any
 
 from flue_client import events
+from flue_client.figures import dollars, duration
 from flue_client.terminal import one_line, plain
 
 # Together these keep the page under GitHub's 1 MiB, even if every character needs escaping.
@@ -45,8 +46,8 @@ class Summary:
             f" and {usage.unpriced_tokens:,} unpriced tokens" if usage.unpriced_tokens else ""
         )
         return (
-            f"{end.status.capitalize()} after {end.seconds:.0f} s. Model requests: "
-            f"{usage.requests}, tokens: {usage.tokens:,}, cost: ${usage.cost:.4f}{unpriced}."
+            f"{end.status.capitalize()} after {duration(end.seconds)}. Model requests: "
+            f"{usage.requests}, tokens: {usage.tokens:,}, cost: {dollars(usage.cost)}{unpriced}."
         )
 
     def html(self, end: events.RunFinished) -> str:
@@ -63,11 +64,11 @@ class Summary:
         return "".join(f"{block}\n\n" for block in blocks if block)
 
     def _row(self, step: str | None) -> tuple[str, str, str, str]:
-        cost = f"${self._costs[step]:.4f}" if step in self._costs else ""
+        cost = dollars(self._costs[step]) if step in self._costs else ""
         if not (end := self._ends.get(step)):
             return self._steps[step], "not finished", "", cost
         outcome = f"failed: {end.error}" if end.error else "replayed" if end.replayed else "done"
-        return self._steps[step], outcome, f"{end.seconds:.1f} s", cost
+        return self._steps[step], outcome, duration(end.seconds), cost
 
 
 def as_text(value: Any) -> str:

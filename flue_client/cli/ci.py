@@ -4,11 +4,13 @@ from pathlib import Path
 
 import click
 
+from flue_client.cli import options
+
 
 @click.command("ci")
 @click.option("--check", is_flag=True, help="Write nothing, and fail if a file is out of date.")
 @click.option("--source", metavar="URL", help="Where jobs install flue from; it is remembered.")
-@click.option("--repo", metavar="DIR", type=Path, help="The checkout to work on.")
+@options.repo
 def command(check: bool, source: str | None, repo: Path | None) -> None:
     """Write .github/workflows/ from the workflows' triggers."""
     from flue_client.actions.files import write_ci_files

@@ -85,7 +85,7 @@ class Console:
             return
         text = result if isinstance(result, str) else json.dumps(result, ensure_ascii=False)
         text = text if text.endswith("\n") else f"{text}\n"
-        with _guarded(stdout):
+        with suppress(BrokenPipeError):
             stdout.write(plain(text) if stdout.isatty() else text)
 
     def _collect(self, event: Event) -> None:
@@ -167,19 +167,6 @@ def _reserved_stdout() -> Iterator[TextIO]:
         os.dup2(stdout.fileno(), 1)
         with suppress(BrokenPipeError):
             stdout.close()
-
-
-@contextmanager
-def _guarded(stdout: TextIO) -> Iterator[None]:
-    """In Actions, the runner obeys commands that it finds in the output."""
-    token = os.urandom(16).hex() if os.environ.get("GITHUB_ACTIONS") == "true" else None
-    if token:
-        print(f"::stop-commands::{token}", file=sys.stderr, flush=True)
-    with suppress(BrokenPipeError):
-        yield
-        stdout.flush()
-    if token:
-        print(f"::{token}::", file=sys.stderr, flush=True)
 
 
 def _exit_code(failure: BaseException | None) -> int:

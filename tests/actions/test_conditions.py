@@ -91,7 +91,13 @@ async def test_a_job_starts_when_the_guard_would_admit(
     repo.write(".github/workflows/all.yml", yaml.dump(document))
     webhook.save(tmp_path / "event.json")
     command = [tool("act"), webhook.name, "-e", tmp_path / "event.json", "-P", "here=-self-hosted"]
-    command += ["--no-cache-server", "--env", "GITHUB_REPOSITORY=acme/widgets"]
+    command += [
+        "--no-cache-server",
+        "--env",
+        "GITHUB_REPOSITORY=acme/widgets",
+        "-s",
+        "GITHUB_TOKEN=made-up",
+    ]
     monkeypatch.setenv("ACT_DISABLE_VERSION_CHECK", "1")
     done = subprocess.run(command, cwd=repo.root, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -1,6 +1,5 @@
 import json
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -49,12 +48,8 @@ ci:
 
 
 @pytest.fixture
-def flue_ci(repo):
-    def flue_ci(*arguments):
-        command = [Path(sys.executable).with_name("flue"), "ci", *arguments]
-        return subprocess.run(command, cwd=repo.root, capture_output=True, text=True)
-
-    return flue_ci
+def flue_ci(project):
+    return lambda *arguments: project.flue("ci", *arguments)
 
 
 @pytest.fixture

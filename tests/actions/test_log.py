@@ -1,3 +1,4 @@
+import os
 import re
 from html.parser import HTMLParser
 
@@ -84,7 +85,7 @@ def test_the_summary_and_the_outputs(play, tmp_path):
     assert ("warning", "Refused: POST /x. Allow it.") in seen
     assert outputs(tmp_path) == {"status": "done", "result": '{"fixed": true}', "cost": "0.2500"}
     words = re.sub("(<[^>]+>|\n)+", " ", (tmp_path / "summary").read_text())
-    for part in ("shell: a done 1.0 s $0.2500", "github comment #7", "POST /x Allow it.", "fixed"):
+    for part in ("shell: a done 1.0 s $0.25", "github comment #7", "POST /x Allow it.", "fixed"):
         assert part in words
 
 
@@ -130,3 +131,25 @@ def test_the_summary_fits_githubs_limit(play, tmp_path):
 def outputs(folder):
     text = (folder / "output").read_bytes().decode()
     return {name: value for name, _, value in re.findall(r"(?s)(\w+)<<(\w+)\n(.*?)\n\2\n", text)}
+
+
+def test_nothing_that_the_command_prints_is_obeyed(project):
+    project.workflow(f"""
+        import subprocess
+        async def run(flue):
+            print({HOSTILE!r})
+            subprocess.run(["echo", {HOSTILE!r}])
+            return {HOSTILE!r}
+    """)
+    os.environ["GITHUB_ACTIONS"] = "true"
+    done = project.flue("run", "work")
+    seen = as_the_runner_reads(done.stderr + done.stdout)
+    assert seen.count("::error::forged") >= 2
+    assert all(isinstance(line, str) for line in seen)
+
+
+def test_a_fault_before_the_run_is_an_annotation(project):
+    os.environ["GITHUB_ACTIONS"] = "true"
+    done = project.flue("run", "missing")
+    [(name, text)] = [it for it in as_the_runner_reads(done.stderr) if isinstance(it, tuple)]
+    assert (done.returncode, name, text[:20]) == (2, "error", "There is no workflow")

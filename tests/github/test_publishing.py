@@ -203,8 +203,10 @@ async def test_deleting_branches(hub, run):
 
 
 async def test_host_git_runs_nothing_that_the_checkout_configures(hub, run, project, tmp_path):
+    if not shutil.which("bwrap"):
+        pytest.skip("bubblewrap is not installed")
     trap = f"touch {tmp_path}/sprung"
-    async with run() as flue:
+    async with run(sandbox="auto") as flue:
         for hook in ("pre-push", "pre-commit", "reference-transaction", "post-index-change"):
             project.write(f".git/hooks/{hook}", f"#!/bin/sh\n{trap}\n").chmod(0o755)
         settings = ("core.fsmonitor", "filter.x.clean", "merge.x.driver", "diff.x.textconv")
@@ -229,3 +231,22 @@ async def test_worktrees_publish_side_by_side(hub, run, project):
         await asyncio.gather(one(flue, "a"), one(flue, "b"))
     assert (changed(hub, "a"), changed(hub, "b")) == (["a.py"], ["b.py"])
     assert project.git("status", "--porcelain") == ""
+
+
+async def test_a_resume_opens_the_pull_request_that_was_refused(hub, project):
+    project.workflow("""
+        async def run(flue):
+            await flue.github.checkout(1)
+            await flue.write("fix.py", "Fixed")
+            await flue.github.comment(1, "Fixing", key=None)
+            await flue.github.open_pull("fix", "Fix", "Text")
+    """)
+    project.commit()
+    hub.seed(project.root)
+    pull = hub.add_pull("Add")
+    hub.fail("POST", "/pulls", status=422)
+    with pytest.raises(GitHubError, match="422"):
+        await project.run()
+    tip = hub.branches["fix"]
+    await project.run(resume=True)
+    assert (hub.branches["fix"], hub.pulls[2].base, len(hub.comments)) == (tip, pull.head, 1)

@@ -107,9 +107,9 @@ async def test_a_review_repeats_nothing_and_moves_what_is_outside_the_diff(hub, 
         {"path": "a.py", "line": 90, "body": "Beyond"},
         {"path": "b.py", "line": 1, "body": "Elsewhere"},
     ]
-    for _ in range(2):
+    for summary in ("Draft", "Summary"):
         async with run() as flue:
-            await flue.github.review(1, "Summary", remarks)
+            await flue.github.review(1, summary, remarks)
     assert bodies(hub.reviews) == ["Summary\n\n`a.py:90`\n\nBeyond\n\n`b.py:1`\n\nElsewhere"]
 
     hub.commit(pull.head, {"a.py": "0\n1\n2\n"})

@@ -20,7 +20,12 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 from flue_client.errors import ConfigError, GitHubError
 from flue_client.events import Events, Note
 from flue_client.github.failures import RequestFailed, explain, rate_limit_wait
-from flue_client.github.repository import Repository, find_repository, find_token
+from flue_client.github.repository import (
+    Repository,
+    find_repository,
+    find_token,
+    token_in_environment,
+)
 
 if TYPE_CHECKING:
     from github.Requester import Requester
@@ -66,8 +71,12 @@ class Connection:
         )
 
     @cached_property
+    def _found_token(self) -> str | None:
+        return find_token()
+
+    @property
     def token(self) -> str:
-        if not (token := self._token or find_token()):
+        if not (token := self._token or token_in_environment() or self._found_token):
             raise ConfigError("There is no GitHub token; set GITHUB_TOKEN or run gh auth login.")
         self._events.secrets.add(token)
         return token
@@ -75,8 +84,9 @@ class Connection:
     def requester_options(self) -> dict[str, Any]:
         from github import Auth
 
+        current = type("Current", (Auth.Token,), {"token": property(lambda _: self.token)})
         return {
-            "auth": Auth.Token(self.token),
+            "auth": current(self.token),
             "base_url": self.repository.api_url,
             "timeout": TIMEOUT,
             "user_agent": "flue-client",

@@ -61,14 +61,19 @@ def find_repository(root: Path) -> Repository | None:
 
 def find_token() -> str | None:
     """GITHUB_TOKEN, GH_TOKEN, or the token that `gh` holds for the server."""
+    if (token := token_in_environment()) or not shutil.which("gh"):
+        return token
+    return _output("gh", "auth", "token", "--hostname", urlsplit(_server_url()).netloc) or None
+
+
+def token_in_environment() -> str | None:
+    """Ask at each use: `flue serve` replaces an app's token before it expires."""
     for variable in ("GITHUB_TOKEN", "GH_TOKEN"):
         if token := os.environ.get(variable, "").strip():
             if not re.fullmatch(r"[!-~]+", token):
                 raise ConfigError(f"{variable} has a character that no token has; copy it again.")
             return token
-    if not shutil.which("gh"):
-        return None
-    return _output("gh", "auth", "token", "--hostname", urlsplit(_server_url()).netloc) or None
+    return None
 
 
 def _server_url() -> str:

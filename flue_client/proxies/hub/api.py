@@ -10,7 +10,7 @@ from typing import Any
 from urllib.parse import urljoin
 
 from flue_client.errors import ConfigError
-from flue_client.github.repository import find_token
+from flue_client.github.repository import find_token, token_in_environment
 from flue_client.proxies.exchange import Answer, Exchange, answer
 from flue_client.proxies.hub.site import Site
 from flue_client.proxies.paths import Segments, spell
@@ -54,7 +54,8 @@ class Api:
 
     async def credentials(self, *, git: bool = False, needed: bool = True) -> dict[str, str]:
         try:
-            token = self._token = self._token or await asyncio.to_thread(find_token)
+            if not (token := self._token or token_in_environment()):
+                token = self._token = await asyncio.to_thread(find_token)
         except ConfigError as error:
             raise Failure(401, str(error)) from None
         if token is None:

@@ -28,9 +28,10 @@ from flue_client.usage import Usage
 
 
 class Console:
-    def __init__(self, *, as_json: bool = False) -> None:
+    def __init__(self, *, as_json: bool = False, display: Listener | None = None) -> None:
         self.events = Events()
         self._as_json = as_json
+        self._chosen_display = display
         self._run_id: str | None = None
         self._finished: RunFinished | None = None
         self._writes: list[dict[str, Any]] = []
@@ -99,6 +100,8 @@ class Console:
                 self._writes.append({name: getattr(event, name) for name in shown})
 
     def _display(self) -> AbstractContextManager[Listener]:
+        if self._chosen_display:
+            return nullcontext(self._chosen_display)
         if os.environ.get("GITHUB_ACTIONS") == "true":
             from flue_client.actions.log import ActionsLog
 

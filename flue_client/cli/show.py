@@ -1,0 +1,43 @@
+"""`flue show`"""
+
+from pathlib import Path
+from typing import BinaryIO
+
+import click
+
+from flue_client.cli import options
+from flue_client.project import find_root
+
+_FILE = click.File("wb", lazy=True)
+
+
+@click.command("show")
+@click.argument("run", required=False)
+@click.option("--full", is_flag=True, help="Every step, with its transcript, and the diffs.")
+@click.option("--html", type=_FILE, metavar="FILE", help="Write the report as one web page.")
+@click.option("--export", type=_FILE, metavar="FILE", help="Write the record, for flue replay.")
+@options.repo
+def command(
+    run: str | None, full: bool, html: BinaryIO | None, export: BinaryIO | None, repo: Path | None
+) -> int:
+    """Show what a run did; by default, this checkout's latest."""
+    import asyncio
+
+    from flue_client.record.catalog import find_run
+    from flue_client.record.report import exported, load_report
+    from flue_client.record.store import FileStore
+    from flue_client.settings import home
+
+    store = FileStore(home())
+    run_id = find_run(store, run, root=find_root(repo))
+    if export:
+        export.writelines(exported(store, run_id))
+    if html:
+        from flue_client.record.report_page import render_page
+
+        html.write(render_page(asyncio.run(load_report(store, run_id))).encode())
+    if not (html or export):
+        from flue_client.record.report_text import render_text
+
+        click.echo(render_text(asyncio.run(load_report(store, run_id)), full=full))
+    return 0

@@ -163,7 +163,8 @@ class Checkpoints:
     async def _record(self) -> None:
         tree, bulky, refs, stash = self.files.tree, self.files.bulky, self.git_versions, self._stash
         await self._look()
-        versions, diff, bundle = {}, "", None
+        versions: dict[str, list[Version]] = {}
+        diff, bundle = "", None
         if self.files.tree != tree:
             versions, diff = await asyncio.gather(
                 self.files.differences(tree, self.files.tree),

@@ -14,6 +14,7 @@ PREFIX = ".git/"
 HEAD, STAGED, STASH = f"{PREFIX}HEAD", f"{PREFIX}index", f"{PREFIX}refs/stash"
 _FOLLOWED = ("HEAD", "refs/heads/", "refs/tags/")
 _SECONDS = 600
+_NO_PROGRAMS = {"GIT_CONFIG_PARAMETERS": "'core.fsmonitor=false' 'core.hooksPath=/dev/null'"}
 _STAGED_PATCH = 'git diff-index --cached -p --binary --full-index HEAD > "$0" && test -s "$0"'
 _RESTAGE = """
 git read-tree HEAD 2> /dev/null || git read-tree --empty
@@ -79,7 +80,7 @@ class GitState:
         return " missing" not in await self.run("git", "cat-file", "--batch-check", stdin=asked)
 
     async def run(self, *command: str, stdin: str | bytes = b"") -> str:
-        result = await self._sandbox.run(command, stdin=stdin, timeout=_SECONDS)
+        result = await self._sandbox.run(command, stdin=stdin, env=_NO_PROGRAMS, timeout=_SECONDS)
         if not result.ok:
             raise ShellError(f"The checkout cannot be restored: {' '.join(result.stderr.split())}")
         return result.stdout
@@ -87,7 +88,7 @@ class GitState:
     async def _read_staged(self) -> Version:
         file = self._sandbox.scratch / "staged.patch"
         command = ["sh", "-c", _STAGED_PATCH, str(file)]
-        if not (await self._sandbox.run(command, timeout=_SECONDS)).ok:
+        if not (await self._sandbox.run(command, env=_NO_PROGRAMS, timeout=_SECONDS)).ok:
             return None
         patch = b""
         with suppress(ShellError):  # Too large to keep, so it comes back unstaged.

@@ -104,8 +104,8 @@ class Resume:
         expected = next((each.start for each in siblings if not each.claimed), None)
         if expected is None:
             return ReplayMiss(f"The record ends before {kind} {label}.")
-        sides = [self._lines(expected.kind, expected.inputs), self._lines(kind, inputs)]
-        difference = "\n".join(difflib.unified_diff(*sides, "recorded", "now", lineterm=""))
+        was, now = self._lines(expected.kind, expected.inputs), self._lines(kind, inputs)
+        difference = "\n".join(difflib.unified_diff(was, now, "recorded", "now", lineterm=""))
         return ReplayMiss(f"{kind} {label} differs from the record:\n{difference}")
 
     def _lines(self, kind: str, inputs: object) -> list[str]:

@@ -15,14 +15,15 @@ from flue_client.events import Events, Listener
 from flue_client.files import read_text
 from flue_client.gate import Gate
 from flue_client.keys import digest
-from flue_client.models.providers import full_name
+from flue_client.models.base import Provider
+from flue_client.models.providers import full_name, open_provider
 from flue_client.models.service import Models
 from flue_client.proxies import check_proxies
 from flue_client.record.history import History
 from flue_client.record.journal import Journal
 from flue_client.record.resume import Resume
 from flue_client.record.store import FileStore, Store
-from flue_client.sandbox import choose_sandbox
+from flue_client.sandbox import ShellResult, choose_sandbox
 from flue_client.settings import Settings, home
 from flue_client.skills import Skills
 
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
     from flue_client.github.event import Event
     from flue_client.models.batches import Batches
     from flue_client.state import State
+    from flue_client.tools.mcp import MCPServers
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,10 @@ class RunOptions:
     listeners: Sequence[Listener] = ()
     ask: Callable[[str], bool] | None = None
     """Puts a yes-or-no question to the user, where there is one."""
+    provider: Provider | None = None
+    """Answers in place of every model, as a test's script does."""
+    stub_for: Callable[[str], ShellResult | None] | None = None
+    """May give the result of one of the workflow's own commands, which then does not run."""
 
     @property
     def flags(self) -> dict[str, object]:
@@ -93,7 +99,7 @@ class Run:
         """The attempt that produced the result of each outermost step."""
         self.budget = Budget(self.settings.max_cost, self.settings.max_tokens)
         self.events.listen(self.budget)
-        self.models = Models(self.events)
+        self.models = Models(self.events, lambda name: self.options.provider or open_provider(name))
         self.awaits = Awaits(self.root)
         # Read now, so that no step can rewrite the instructions of the next.
         self.skills = Skills(self.root)
@@ -155,7 +161,15 @@ class Run:
 
         return Batches(self)
 
+    @cached_property
+    def mcp(self) -> MCPServers:
+        from flue_client.tools.mcp import MCPServers
+
+        return MCPServers(self)
+
     async def aclose(self) -> None:
+        if "mcp" in vars(self):
+            await self.mcp.close()
         await self.models.close()
         if "connection" in vars(self):
             self.connection.close()

@@ -160,6 +160,8 @@ class Workspace:
         added = {name: str(value) for name, value in (env or {}).items()}
 
         async def perform() -> ShellResult:
+            if (stub_for := self._run.options.stub_for) and (stub := stub_for(label)):
+                return stub
             self._own_commands += 1
             try:
                 return await self.sandbox.run(

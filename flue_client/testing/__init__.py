@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from flue_client.lazy import exports
 
 if TYPE_CHECKING:
+    from flue_client.testing.bench import Bench as Bench
     from flue_client.testing.github import FakeGitHub as FakeGitHub
     from flue_client.testing.model import FakeModel as FakeModel
     from flue_client.testing.turns import Asked as Asked
@@ -18,6 +19,7 @@ else:
     __getattr__ = exports(
         __name__,
         {
+            "bench": ["Bench"],
             "github": ["FakeGitHub"],
             "model": ["FakeModel"],
             "turns": ["Asked", "Fault", "Turn", "bash", "call", "finish", "give_up"],

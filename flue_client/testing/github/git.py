@@ -85,6 +85,11 @@ class BareRepository:
     def set_default_branch(self, name: str) -> None:
         (self.path / "HEAD").write_text(f"ref: refs/heads/{name}\n")
 
+    def borrow_from(self, git_directory: Path) -> None:
+        """Use another repository's objects without copying them."""
+        (self.path / "objects/info").mkdir(exist_ok=True)
+        (self.path / "objects/info/alternates").write_text(f"{git_directory.resolve()}/objects\n")
+
     def execute(
         self, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None
     ) -> subprocess.CompletedProcess[bytes]:

@@ -1,0 +1,92 @@
+"""The `flue` fixture: a repository's workflows, with a fake GitHub and a scripted model."""
+
+import asyncio
+import tempfile
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from flue_client.github.event import parse_event
+from flue_client.record.opening import read_record
+from flue_client.record.store import FileStore
+from flue_client.run import RunOptions
+from flue_client.runner import run_workflow
+from flue_client.testing.github import FakeGitHub, Webhook
+from flue_client.testing.github.git import BareRepository
+from flue_client.testing.offline import clean_environment, offline, why_no_sandbox
+from flue_client.testing.outcome import Outcome
+from flue_client.testing.script import Script
+from flue_client.testing.source import Source
+
+
+class Bench:
+    def __init__(self, source: Source, github: FakeGitHub, folder: Path, records: Path) -> None:
+        """All that it writes goes into `folder`. Paths of records start at `records`."""
+        source.lend_to(github)
+        self.github = github
+        self.env = clean_environment(folder) | github.env
+        """All the variables that a run gets."""
+        self.env |= {"FLUE_SETUP": "[]", "FLUE_NETWORK": "[]", "FLUE_MOUNTS": "[]"}
+        self.env["FLUE_SANDBOX"] = "none" if why_no_sandbox() else "auto"
+        self.runs: list[Outcome] = []
+        """Those that raised are here too."""
+        self._folder = folder
+        self._records = records
+        self._script = script = Script()
+        self.skill, self.prompt, self.shell = script.skill, script.prompt, script.shell
+
+    def run(
+        self, name: str, /, event: Webhook | None = None, *, dry_run: bool = False, **arguments: Any
+    ) -> Outcome:
+        """Run a workflow on a fresh clone of the default branch. Its errors are raised."""
+        __tracebackhide__ = True
+        trigger = parse_event(event.name, event.payload) if event else None
+        return self._run(name, RunOptions(event=trigger, dry_run=dry_run), arguments)
+
+    def replay(self, record: str | Path) -> Outcome:
+        """Run today's workflow on the steps in a file from `flue show --export`."""
+        __tracebackhide__ = True
+        path = self._records / record
+        name = read_record(FileStore(self._folder), path).attempts[0].workflow
+        return self._run(name, RunOptions(replay=path), {})
+
+    def _run(self, name: str, options: RunOptions, arguments: dict[str, Any]) -> Outcome:
+        __tracebackhide__ = True
+        script, checkout = self._script, self._clone()
+        start = self.github.branches[self.github.default_branch]
+        self.runs.append(outcome := Outcome(checkout, partial(self._diff, checkout, start)))
+        options = replace(
+            options,
+            repo=checkout,
+            listeners=[script.listen, outcome.listen],
+            provider=script,
+            stub_for=script.stub_for,
+        )
+        script.faults.clear()
+        # With a loop of its own, it leaves that of an async plugin in place.
+        runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
+        try:
+            with offline(self.env, script.faults), runner:
+                outcome.result = runner.run(run_workflow(name, options, **arguments))
+        finally:
+            if script.faults:
+                raise AssertionError("\n".join(dict.fromkeys(script.faults))) from None
+        return outcome
+
+    def _clone(self) -> Path:
+        checkout = self._folder / f"run-{len(self.runs) + 1}" / self.github.name
+        origin = self.github.git
+        origin.run("clone", "-q", "--template=", "--single-branch", str(origin.path), str(checkout))
+        config = checkout / ".git/config"
+        config.write_text(config.read_text().replace(str(origin.path), self.github.clone_url))
+        return checkout
+
+    def _diff(self, checkout: Path, start: str) -> str:
+        """With a git directory of our own, as the checkout's is the run's to change."""
+        git = BareRepository(Path(tempfile.mkdtemp(dir=self._folder)), "main")
+        git.borrow_from(self.github.git.path)
+        there = ("-C", str(checkout), "--work-tree=.")
+        git.run("read-tree", start)
+        git.run(*there, "add", "--all")
+        return git.run(*there, "diff", "--cached", start)

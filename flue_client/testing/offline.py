@@ -1,0 +1,69 @@
+"""Keeps a run from the developer's credentials, and from every host but this one."""
+
+import functools
+import os
+import socket
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+from flue_client.sandbox import sandbox_problem
+from flue_client.sandbox.environment import host_environment
+from flue_client.settings import Settings
+
+_THIS_MACHINE = (None, "", "localhost", "127.0.0.1", "::1")
+_GIT_CONFIG = "[user]\n\tname = maintainer\n\temail = maintainer@example.com\n"
+
+
+@functools.cache
+def why_no_sandbox() -> str | None:
+    """The cause, where the default sandbox does not work. Scripted runs go on without it."""
+    problem = sandbox_problem(Settings())
+    return problem and problem.partition(";")[0]
+
+
+def clean_environment(folder: Path) -> dict[str, str]:
+    """What finds this machine's tools, and nothing that signs in. Records go into `folder`."""
+    (folder / "gitconfig").write_text(_GIT_CONFIG)
+    kept = {name: value for name, value in host_environment({}).items() if "GIT_" not in name}
+    return kept | {
+        "TMPDIR": os.environ.get("TMPDIR", "/tmp"),
+        "FLUE_HOME": str(folder / "home"),
+        "GIT_CONFIG_GLOBAL": str(folder / "gitconfig"),
+        "GIT_CONFIG_NOSYSTEM": "1",
+    }
+
+
+@contextmanager
+def offline(env: Mapping[str, str], faults: list[str]) -> Iterator[None]:
+    """Inside, `env` is the whole environment. An attempt on another host is added to `faults`."""
+
+    def guarded(function: Callable[..., Any], host_of: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*arguments: Any, **options: Any) -> Any:
+            host = host_of(*arguments, **options)
+            if (host := host and os.fsdecode(host)) not in _THIS_MACHINE:
+                faults.append(f"The workflow tried to reach {host}; give it a fake on 127.0.0.1.")
+                raise ConnectionRefusedError(faults[-1])
+            return function(*arguments, **options)
+
+        return call
+
+    def named(host: Any, *_: object, **__: object) -> Any:
+        return host
+
+    def addressed(*arguments: Any) -> Any:
+        return arguments[-1][0] if isinstance(arguments[-1], tuple) else None  # Or a unix socket.
+
+    doors: list[tuple[object, str, Callable[..., Any]]] = [
+        *((socket, name, named) for name in ("getaddrinfo", "gethostbyname")),
+        *((socket.socket, name, addressed) for name in ("connect", "connect_ex", "sendto")),
+    ]
+    with ExitStack() as stack:
+        stack.enter_context(mock.patch.dict(os.environ, env, clear=True))
+        for owner, name, host_of in doors:
+            stack.enter_context(
+                mock.patch.object(owner, name, guarded(getattr(owner, name), host_of))
+            )
+        yield

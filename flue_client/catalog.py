@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from flue_client.agent.agents import Agent, load_agents
 from flue_client.errors import ConfigError
 from flue_client.github.triggers import Trigger
 from flue_client.imports import project_imports
@@ -23,19 +24,22 @@ def read_catalog(root: Path) -> Catalog:
     secrets.add_environment(os.environ)
     with project_imports(root):
         workflows = [_entry(*item) for item in load_workflows(root).items()]
+        agents = [_entry(*item) for item in load_agents(root).items()]
     skills = [_entry(*item) for item in Skills(root).named.items()]
-    return secrets.redact({"workflows": workflows, "skills": skills})
+    return secrets.redact({"workflows": workflows, "agents": agents, "skills": skills})
 
 
-def _entry(name: str, found: Workflow | Skill | ConfigError) -> Entry:
-    if isinstance(found, ConfigError):
-        return {"name": name, "error": str(found)}
-    facts = _about_skill(found) if isinstance(found, Skill) else _about_workflow(found)
-    return {"name": name, "error": None, **facts}
-
-
-def _about_skill(skill: Skill) -> Entry:
-    return {"file": str(skill.path), "description": str(skill.fields.get("description") or "")}
+def _entry(name: str, found: Workflow | Agent | Skill | ConfigError) -> Entry:
+    entry = {"name": name, "error": None}
+    match found:
+        case ConfigError():
+            return entry | {"error": str(found)}
+        case Workflow():
+            return entry | _about_workflow(found)
+        case Agent():
+            return entry | {"description": found.description}
+    description = str(found.fields.get("description") or "")
+    return entry | {"file": str(found.path), "description": description}
 
 
 def _about_workflow(workflow: Workflow) -> Entry:

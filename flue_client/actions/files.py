@@ -40,7 +40,9 @@ class Changes:
     """Sentences for the user."""
 
 
-def write_ci_files(root: Path, *, source: str | None = None, check: bool = False) -> Changes:
+def write_ci_files(
+    root: Path, *, source: str | None = None, check: bool = False, overwrite: bool = True
+) -> Changes:
     """With `check`, only say what would change. After a `ConfigError`, nothing has changed."""
     paths = sorted(path for path in (root / FOLDER).glob("*.y*ml") if path.is_file())
     present = {path: read_text(path, shown(path, root)) for path in paths}
@@ -64,6 +66,8 @@ def write_ci_files(root: Path, *, source: str | None = None, check: bool = False
             wanted[path] = header + _body(workflow, triggers, origin)
     changed = {path: text for path, text in wanted.items() if text != present.get(path)}
     stale = sorted(ours.keys() - wanted.keys())
+    if not overwrite:
+        changed, stale = {path: changed[path] for path in changed if path not in present}, []
     if any("\n  pull_request_target:\n" in text for text in changed.values()):
         changes.notes.append(_FORKS)
     if not check:

@@ -13,6 +13,10 @@ _REMEDY = "pass --source git+https://HOST/OWNER/flue-client@COMMIT"
 
 
 def installed_source(root: Path) -> str:
+    return checked_source(installed_origin(), root)
+
+
+def installed_origin() -> str:
     """Where this copy came from, as its installer noted it (PEP 610)."""
     try:
         origin = json.loads(metadata.distribution("flue-client").read_text("direct_url.json") or "")
@@ -25,7 +29,7 @@ def installed_source(root: Path) -> str:
         url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
     if folder := origin.get("subdirectory"):
         url += f"#subdirectory={folder}"
-    return checked_source(url, root)
+    return str(url)
 
 
 def checked_source(source: str, root: Path) -> str:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from flue_client.actions.needs import syntax_trees
+from flue_client.agent.agents import AGENTS_FOLDER, Agent, load_agents
 from flue_client.checks.problem import Problem
 from flue_client.checks.services import service_problems
 from flue_client.checks.skills import skill_problems
@@ -30,6 +31,7 @@ from flue_client.workflow import Workflow, load_workflows
 @dataclass
 class Report:
     workflows: int = 0
+    agents: int = 0
     skills: int = 0
     problems: list[Problem] = field(default_factory=list)
 
@@ -44,13 +46,17 @@ def check(root: Path, flags: Mapping[str, object], *, files_only: bool = False) 
     with _noting(report):
         if (notes := root / "AGENTS.md").is_file():
             read_text(notes, notes.name)
-    with _noting(report):
-        _check_settings(root, load_settings(root, flags=flags))
     with project_imports(root), _noting(report):
+        agents = load_agents(root).values()
+        report.agents = len(agents)
+        report.problems += (Problem.of(it) for it in agents if not isinstance(it, Agent))
         sound = _check_workflows(root, skills, flags, report)
+        _check_settings(root, settings := load_settings(root, flags=flags))
+        models = {model for uses in sound for model in uses.models}
+        models |= {settings.model} if agents else set()
         if not files_only:
             report.problems += tool_problems(sound)
-            report.problems += asyncio.run(service_problems(root, sound, events))
+            report.problems += asyncio.run(service_problems(root, models, sound, events))
     report.problems += skill_problems(skills)
     redacted = (replace(it, message=events.secrets.redact(it.message)) for it in report.problems)
     report.problems = sorted(dict.fromkeys(redacted), key=lambda problem: problem.warning)
@@ -72,7 +78,7 @@ def _check_workflows(
             sound.append(_uses(workflow, flags))
     files = workflow_files(root)
     report.problems += _unused(root, files.values(), [files[name] for name in loaded])
-    if not files and not any(root.glob(".flue/agents/*")):
+    if not files and not report.agents:
         message = f"There is no workflow in {root / WORKFLOWS_FOLDER}; try `flue init`."
         report.problems.append(Problem(message, warning=bool(skills.named)))
     return sound
@@ -101,7 +107,7 @@ def _check_settings(root: Path, settings: Settings) -> None:
 
 def _unused(root: Path, files: Iterable[Path], workflows: Sequence[Path]) -> Iterator[Problem]:
     reached: set[Path] = set()
-    for path in (*workflows, *root.glob(".flue/agents/*.py")):
+    for path in (*workflows, *(root / AGENTS_FOLDER).glob("*.py")):
         with contextlib.suppress(SyntaxError, ValueError, OSError):  # It is reported as broken.
             list(syntax_trees(path, root, reached))
     for path in files:

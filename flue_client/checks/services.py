@@ -12,12 +12,14 @@ from flue_client.events import Events
 from flue_client.models.providers import full_name, open_provider
 
 
-async def service_problems(root: Path, workflows: Sequence[Uses], events: Events) -> list[Problem]:
-    return await _model_problems(workflows) + await _github_problems(root, workflows, events)
+async def service_problems(
+    root: Path, models: set[str], workflows: Sequence[Uses], events: Events
+) -> list[Problem]:
+    return await _model_problems(models) + await _github_problems(root, workflows, events)
 
 
-async def _model_problems(workflows: Sequence[Uses]) -> list[Problem]:
-    providers = {full_name(model).partition("/")[0] for uses in workflows for model in uses.models}
+async def _model_problems(models: set[str]) -> list[Problem]:
+    providers = {full_name(model).partition("/")[0] for model in models}
     if os.environ.get("ANTHROPIC_API_KEY"):
         providers.discard("anthropic")  # The SDK would say the same, a second later.
     problems = []

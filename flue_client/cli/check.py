@@ -39,11 +39,11 @@ def command(
         for problem in report.problems:
             level, colour = ("Warning", "yellow") if problem.warning else ("Error", "red")
             click.echo(f"{click.style(level, colour)}: {plain(str(problem))}")
-        checked = _counted(workflow=report.workflows, skill=report.skills)
+        checked = _counted(workflow=report.workflows, agent=report.agents, skill=report.skills)
         found = _counted(error=errors, warning=warnings)
         click.echo(f"Checked {checked or 'nothing'}: {found or 'all is well'}.")
     return ConfigError.exit_code if failed else 0
 
 
 def _counted(**counts: int) -> str:
-    return " and ".join(f"{n} {noun}{'s' * (n > 1)}" for noun, n in counts.items() if n)
+    return ", ".join(f"{n} {noun}{'s' * (n > 1)}" for noun, n in counts.items() if n)

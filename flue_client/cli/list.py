@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 @options.repo
 @options.as_json
 def command(repo: Path | None, as_json: bool) -> int:
-    """Show this repository's workflows and skills."""
+    """Show this repository's workflows, agents and skills."""
     from flue_client.catalog import read_catalog
     from flue_client.project import find_root
 
@@ -33,7 +33,7 @@ def command(repo: Path | None, as_json: bool) -> int:
     elif any(catalog.values()):
         click.echo(plain(_tables(catalog)))
     else:
-        click.echo(f"There is no workflow or skill in {root}; try `flue init`.", err=True)
+        click.echo(f"There is no workflow, agent or skill in {root}; try `flue init`.", err=True)
     return 0
 
 

@@ -37,7 +37,7 @@ def test_a_sound_project_passes(project):
 
     done = project.flue("check", "--strict")
 
-    assert (done.returncode, done.stdout) == (0, "Checked 1 workflow and 1 skill: all is well.\n")
+    assert (done.returncode, done.stdout) == (0, "Checked 1 workflow, 1 skill: all is well.\n")
 
 
 def test_every_fault_is_reported_with_its_place(project):
@@ -180,3 +180,14 @@ def test_with_a_token_labels_and_the_pull_request_setting_are_checked(project):
     assert "/settings/actions" in setting
     assert "token" in refused
     assert {request.method for request in github.requests} == {"GET"}
+
+
+def test_agents_are_loaded_and_need_a_model(project):
+    agent = "from flue_client import agent\n@agent\ndef help(): return 'Help.'\n"
+    project.write(".flue/agents/help.py", agent)
+    project.write(".flue/agents/broken.py", "\nimport absent")
+
+    broken, credential = problems(project)
+
+    assert broken.startswith(".flue/agents/broken.py:2: ")
+    assert "Anthropic" in credential

@@ -62,3 +62,10 @@ def test_the_sdk_is_not_imported(project, words):
     assert done.returncode == 0
     assert "click" in imported
     assert not imported & {"anthropic", "github", "aiohttp"}
+
+
+def test_agents_are_listed(project):
+    source = "from flue_client import agent\n@agent\ndef help_desk():\n    'Answer tickets.'\n"
+    project.write(".flue/agents/desk.py", source)
+
+    assert project.flue("list").stdout == "Agents\n  help-desk  Answer tickets.\n"

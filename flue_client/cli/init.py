@@ -1,0 +1,96 @@
+"""`flue init`"""
+
+import contextlib
+import shlex
+from pathlib import Path
+
+import click
+
+from flue_client.cli import options
+from flue_client.errors import ConfigError
+from flue_client.terminal import plain
+
+_TRIALS = {
+    "issue-triage": " --issue-number N",
+    "pr-review": " --pr-number N",
+    "fix-ci": " --branch NAME",
+}
+
+
+@click.command("init")
+@click.argument("names", nargs=-1, metavar="[STARTER]...")
+@click.option("--all", "everything", is_flag=True, help="Add every starter.")
+@click.option("--source", metavar="URL", help="Where Actions jobs install flue from.")
+@options.repo
+def command(names: tuple[str, ...], everything: bool, source: str | None, repo: Path | None) -> int:
+    """Add starter workflows, with their skills and tests.
+
+    They are issue-triage (the default), pr-review, fix-ci and maintenance. Nothing is overwritten.
+    """
+    from flue_client.actions.source import checked_source
+    from flue_client.git import git_directories
+    from flue_client.project import find_root
+    from flue_client.skills import SKILLS_FOLDER
+    from flue_client.starters import STARTERS, TEST_COMMAND_FILE, add_starters, starter_named
+    from flue_client.starters.ecosystems import find_ecosystem
+
+    root = find_root(repo)
+    chosen = [*map(starter_named, names), *(STARTERS if everything else ())] or ["issue-triage"]
+    if not git_directories(root):
+        raise ConfigError(f"{root} is not a git repository; go to one, or run `git init`.")
+    if source is not None:
+        checked_source(source, root)
+    ecosystem = find_ecosystem(root)
+    added = add_starters(root, chosen, ecosystem)
+    _show({"Wrote": added.written, "Kept": added.kept})
+    steps = []
+    if TEST_COMMAND_FILE in added.written:
+        steps.append(
+            f"See that {TEST_COMMAND_FILE} runs your tests: {ecosystem.test}"
+            if ecosystem.test
+            else f"Set TEST_COMMAND in {TEST_COMMAND_FILE}; until then no fix is proposed."
+        )
+    if ".flue/config.yaml" in added.kept and TEST_COMMAND_FILE in added.written and ecosystem.setup:
+        needed = f"setup: {'; '.join(ecosystem.setup)} (network: {', '.join(ecosystem.network)})"
+        steps.append(f"Add to your .flue/config.yaml what those tests need, {needed}")
+    if theirs := [file for file in added.kept if file.startswith(SKILLS_FOLDER)]:
+        steps.append(
+            f"See that your own skills suit the starters, which now use {', '.join(theirs)}"
+        )
+    steps += _write_actions_files(root, source)
+    steps += [
+        f"Test the workflows offline: uvx --with {_origin()} pytest .flue/tests",
+        "Set ANTHROPIC_API_KEY in your shell, and see what else is missing: flue check",
+        f"Try it, changing nothing: flue run {chosen[0]}{_TRIALS.get(chosen[0], '')} --dry-run",
+        "Give the key to Actions, then commit and push: gh secret set ANTHROPIC_API_KEY",
+    ]
+    click.echo("\nNext:")
+    for number, step in enumerate(steps, 1):
+        click.echo(plain(f"{number:>3}. {step}"))
+    return 0
+
+
+def _write_actions_files(root: Path, source: str | None) -> list[str]:
+    """Gives what is left for the user to do."""
+    from flue_client.actions.files import write_ci_files
+
+    try:
+        changes = write_ci_files(root, source=source, overwrite=False)
+    except ConfigError as error:
+        return [f"Write the Actions files with `flue ci`, which needs this first: {error}"]
+    _show({"Wrote": changes.written, "Kept": changes.unchanged})
+    return changes.notes
+
+
+def _show(outcomes: dict[str, list[str]]) -> None:
+    for outcome, files in outcomes.items():
+        for file in files:
+            click.echo(plain(f"{outcome:<7}{file}"))
+
+
+def _origin() -> str:
+    from flue_client.actions.source import installed_origin
+
+    with contextlib.suppress(ConfigError):
+        return shlex.quote(installed_origin())
+    return "PATH_TO_FLUE_CLIENT"

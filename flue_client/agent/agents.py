@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import functools
 import inspect
 from collections.abc import Callable, Mapping
@@ -12,7 +13,7 @@ from typing import Any
 from pydantic import PydanticUserError, ValidationError
 
 from flue_client.errors import ConfigError, field_errors, nearest
-from flue_client.project import canonical, shown
+from flue_client.project import canonical, shown, workflow_files
 from flue_client.signatures import Parameters
 from flue_client.workflow import load_user_file
 
@@ -112,6 +113,18 @@ def find_agent(agents: Agents, name: str) -> Agent:
     if error := found or next(broken, None):
         raise ConfigError(str(error))
     raise ConfigError(f"There is no agent {name!r} in {AGENTS_FOLDER}{nearest(name, agents)}")
+
+
+def agent_instead(root: Path, name: str, missing: ConfigError) -> Agent:
+    """The agent with a name that no workflow has; failing that, the more helpful error."""
+    agents = load_agents(root)
+    broken = any(isinstance(found, ConfigError) for found in agents.values())
+    likely = canonical(name) in agents or difflib.get_close_matches(name, agents)
+    if likely or (agents and not workflow_files(root)):
+        return find_agent(agents, name)
+    if broken:
+        raise ConfigError(f"{missing} Some agents do not load; `flue check` says why.")
+    raise missing
 
 
 def _checked(found: Agent, namesake: Agent | ConfigError, root: Path) -> Agent | ConfigError:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack, overload
 
 from flue_client.agent.agents import Agent
+from flue_client.agent.conversation import Conversation
 from flue_client.agent.instructions import as_json_values, skill_instructions
 from flue_client.agent.rendering import Rendering, resolve_agent
 from flue_client.agent.streaming import stream
@@ -115,14 +116,20 @@ class Session:
         async with self._turn():
             await self._steps.run(self._step("clear"), delete, adapter(None))
 
+    async def check(self) -> None:
+        """Raise now what the agent's function or its initial data would raise in the next call."""
+        async with self._turn():
+            conversation, data = self._transcript.conversation(), self._initial_data()
+            if rendering := self._rendering(conversation, data, {}):
+                await rendering()
+            self._announce(data)
+
     async def _send(self, task: Task) -> Any:
         async with self._turn():
             conversation, data = self._transcript.conversation(), self._initial_data()
-            task, setup = replace(task, inputs=self._inputs()), None
-            if agent := self._agent:
-                task = _for_agent(task, agent, self._data)
-                id = self._run.id if self.id is None else self.id
-                setup = Rendering(self._tasks, agent, id, data, conversation, task.options)
+            task = replace(task, inputs=self._inputs())
+            if setup := self._rendering(conversation, data, task.options):
+                task = _for_agent(task, setup.agent, self._data)
             self._announce(data)
             with _Keeper(self._transcript, data) as keeper:
                 return await self._tasks.perform(
@@ -142,6 +149,14 @@ class Session:
             finally:
                 holding.clear()
                 _holding.reset(token)
+
+    def _rendering(
+        self, conversation: Conversation, data: dict[str, Any], options: Options
+    ) -> Rendering | None:
+        if not self._agent:
+            return None
+        id = self._run.id if self.id is None else self.id
+        return Rendering(self._tasks, self._agent, id, data, conversation, options)
 
     def _initial_data(self) -> dict[str, Any]:
         calls = self._transcript.calls

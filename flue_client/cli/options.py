@@ -1,8 +1,12 @@
 """Options that several commands take."""
 
+import json
 from pathlib import Path
+from typing import Any
 
 import click
+
+from flue_client.errors import ConfigError
 
 repo = click.option(
     "--repo",
@@ -14,3 +18,14 @@ model = click.option("--model", metavar="PROVIDER/ID", help="The model for calls
 sandbox = click.option("--sandbox", metavar="KIND", help="auto, none or docker:IMAGE.")
 max_cost = click.option("--max-cost", metavar="USD", help="The budget of the whole run.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
+
+
+def json_object(args: str | None) -> dict[str, Any]:
+    """The value of `--args`."""
+    try:
+        given = json.loads(args or "{}")
+    except (ValueError, RecursionError) as error:
+        raise ConfigError(f"--args is not valid JSON: {error}.") from None
+    if not isinstance(given, dict):
+        raise ConfigError('--args takes a JSON object, such as {"issue_number": 7}.')
+    return given

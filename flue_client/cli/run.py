@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-import json
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +13,9 @@ from flue_client.project import canonical, find_workflow
 if TYPE_CHECKING:
     from pydantic.fields import FieldInfo
 
+    from flue_client.agent.agents import Agent
     from flue_client.cli.console import Console
+    from flue_client.run import RunOptions
     from flue_client.workflow import Workflow
 
 _LATEST = "latest"
@@ -53,7 +55,7 @@ class _TwoPassCommand(click.Command):
 @click.option("-h", "--help", is_flag=True, help="Show this, or a workflow's own options.")
 @click.pass_context
 def command(context: click.Context, /, **flags: Any) -> int:
-    """Run a workflow.
+    """Run a workflow, or send an agent one message.
 
     Its arguments are options too: see `flue run NAME --help`.
     """
@@ -75,28 +77,68 @@ async def _run(context: click.Context, console: Console, flags: dict[str, Any]) 
     from flue_client.workflow import load_workflow
 
     async with open_project(RunOptions(repo=flags["repo"]), console.events) as root:
-        workflow = load_workflow(find_workflow(root, flags["name"]), root)
-        context = _read_again(context, workflow)
+        if not isinstance(found := _find(root, flags["name"]), Path):
+            return await _send(found, root, context, console)
+        workflow = load_workflow(found, root)
+        own = [_option(name, field) for name, field in workflow.arguments.items()]
+        context = _read_again(context, own, workflow.description)
         flags = context.params
         if flags["help"]:
             return Help(context.get_help())
-        passed_on = ("repo", "model", "sandbox", "max_cost", "dry_run", "event")
-        chosen = RunOptions(
-            **{name: flags[name] for name in passed_on},
-            resume=flags["resume"] == _LATEST or flags["resume"] or False,
-            ask=console.ask,
-        )
-        await execute(workflow, _arguments(workflow, flags), chosen, console.events)
+        given = _arguments(workflow, flags)
+        await execute(workflow, given, _chosen(flags, console), console.events)
         return None
 
 
-def _read_again(first: click.Context, workflow: Workflow) -> click.Context:
-    taken = {word for parameter in command.params for word in parameter.opts}
-    own = [_option(name, field) for name, field in workflow.arguments.items()]
-    parameters = [option for option in own if taken.isdisjoint(option.opts)] + command.params
-    whole = click.Command(
-        "run", params=parameters, help=workflow.description, add_help_option=False
+def _find(root: Path, name: str) -> Path | Agent:
+    try:
+        return find_workflow(root, name)
+    except ConfigError as missing:
+        from flue_client.agent.agents import agent_instead
+
+        return agent_instead(root, name, missing)
+
+
+async def _send(agent: Agent, root: Path, context: click.Context, console: Console) -> object:
+    from flue_client.agent.message import send_message
+    from flue_client.cli.console import Help
+
+    own = [
+        click.Option(
+            ["-m", "--message"], metavar="TEXT", help="The message; - reads it from stdin."
+        ),
+        click.Option(["--id"], metavar="ID", help="Keep the conversation under this name."),
+    ]
+    context = _read_again(context, own, agent.description)
+    flags = context.params
+    if flags["help"]:
+        return Help(context.get_help())
+    if flags["event"]:
+        raise ConfigError(f"{agent.name} is an agent, and only workflows take --event.")
+    if (message := flags["message"]) == "-":
+        message = sys.stdin.buffer.read().decode("utf-8-sig", errors="replace")
+    data = options.json_object(flags["args"]) or None
+    values = {"message": message, "id": flags["id"], "data": data}
+    given = {name: value for name, value in values.items() if value is not None}
+    await send_message(agent, root, given, _chosen(flags, console), console.events)
+    return None
+
+
+def _chosen(flags: dict[str, Any], console: Console) -> RunOptions:
+    from flue_client.run import RunOptions
+
+    passed_on = ("repo", "model", "sandbox", "max_cost", "dry_run", "event")
+    return RunOptions(
+        **{name: flags[name] for name in passed_on},
+        resume=flags["resume"] == _LATEST or flags["resume"] or False,
+        ask=console.ask,
     )
+
+
+def _read_again(first: click.Context, own: list[click.Option], about: str) -> click.Context:
+    taken = {word for parameter in command.params for word in parameter.opts}
+    parameters = [option for option in own if taken.isdisjoint(option.opts)] + command.params
+    whole = click.Command("run", params=parameters, help=about, add_help_option=False)
     words = first.meta["words"]
     return whole.make_context("run", words, first.parent, token_normalize_func=canonical)
 
@@ -116,12 +158,7 @@ def _option(name: str, field: FieldInfo) -> click.Option:
 
 
 def _arguments(workflow: Workflow, flags: dict[str, Any]) -> dict[str, Any]:
-    try:
-        given = json.loads(flags["args"] or "{}")
-    except (ValueError, RecursionError) as error:
-        raise ConfigError(f"--args is not valid JSON: {error}.") from None
-    if not isinstance(given, dict):
-        raise ConfigError('--args takes a JSON object, such as {"issue_number": 7}.')
+    given = options.json_object(flags["args"])
     for name in workflow.arguments:
         value = flags.get(_PREFIX + name)
         if value not in (None, ()):

@@ -1,0 +1,57 @@
+"""Reading messages, from a person or a pipe. `None` is the end of the input."""
+
+import asyncio
+import os
+import sys
+import threading
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
+
+from flue_client.secrets import Secrets
+from flue_client.settings import home
+
+
+def line_editor() -> Callable[[], Awaitable[str | None]]:
+    from prompt_toolkit import PromptSession
+    from prompt_toolkit.history import FileHistory
+    from prompt_toolkit.key_binding import KeyBindings
+    from prompt_toolkit.output import create_output
+
+    secrets = Secrets()
+    secrets.add_environment(os.environ)
+
+    class RedactedHistory(FileHistory):
+        def store_string(self, string: str) -> None:
+            super().store_string(secrets.redact(string))
+
+    home().mkdir(parents=True, exist_ok=True, mode=0o700)
+    (file := home() / "chat-history").touch(mode=0o600)
+    keys = KeyBindings()
+    keys.add("escape", "enter")(lambda event: event.current_buffer.insert_text("\n"))
+    editor: PromptSession[str] = PromptSession(
+        "> ",
+        history=RedactedHistory(file),
+        key_bindings=keys,
+        output=create_output(always_prefer_tty=True),
+    )
+
+    async def read() -> str | None:
+        try:
+            return await editor.prompt_async(handle_sigint=False)
+        except KeyboardInterrupt:
+            return ""
+        except EOFError:
+            return None
+
+    return read
+
+
+async def piped_line() -> str | None:
+    """Read in a thread that the exit does not wait for, since the pipe may never close."""
+    line: Future[bytes] = Future()
+    line.set_running_or_notify_cancel()
+    # Unbuffered, since a thread that holds a buffer's lock makes the interpreter abort at exit.
+    source = open(sys.stdin.fileno(), "rb", buffering=0, closefd=False)  # noqa: SIM115
+    threading.Thread(target=lambda: line.set_result(source.readline()), daemon=True).start()
+    data = await asyncio.wrap_future(line)
+    return data.decode("utf-8-sig", errors="replace").rstrip("\r\n") if data else None

@@ -2,8 +2,10 @@
 
 import atexit
 import gc
+import os
 import sys
 
+from flue_client.cli.deferred import defer_sdk
 from flue_client.imports import seal
 from flue_client.project import find_root
 
@@ -12,6 +14,8 @@ def prepare_process() -> None:
     # Imports make many objects and no garbage, and the last collection would only delay the exit.
     gc.set_threshold(200_000, 20, 100)
     atexit.register(gc.freeze)
+    if not os.environ.get("ANTHROPIC_LOG"):  # The SDK's `__init__` sets up its logging.
+        defer_sdk()
     if sys.version_info >= (3, 15):
         sys.set_lazy_imports_filter(_is_inside_sdk)
         sys.set_lazy_imports("all")

@@ -148,7 +148,7 @@ def test_a_record_of_format_1_opens(project, model, tmp_path):
         store.append("runs/format-1", line)
     for blob in FORMAT_1.glob("blobs/*"):
         store.put_blob("runs/format-1", blob.name, blob.read_bytes())
-    assert "echo found" in fresh.flue("show", "format-1").stdout
+    assert "report.md +1" in fresh.flue("show", "format-1").stdout
     for words in (["replay", "format-1"], ["run", "work", "--resume", "format-1"]):
         assert json.loads(fresh.flue(*words).stdout) == [{"fixed": True}, "found\n", 4]
     assert (fresh / "report.md").read_text() == "found\n" and not model.requests

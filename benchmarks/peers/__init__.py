@@ -1,0 +1,1 @@
+"""flue-client beside its peers, against one scripted server. See docs/benchmarks.md."""

@@ -128,6 +128,8 @@ class Steps:
         if self._run.replaying:
             return True
         name = self._workspace.name
+        if earlier.blamed:
+            return False
         if step.uses_checkout and not await resume.follows_its_predecessors(earlier, name):
             return False
         if end and end.error_type in ("GaveUp", "ResultError") and not earlier.handled:

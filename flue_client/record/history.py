@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from flue_client import events
 from flue_client.events import CheckoutChanged, Event, StepFinished, StepStarted
+from flue_client.terminal import one_line
 
 MAIN = "main"
 Placed = tuple[int, CheckoutChanged]
@@ -25,6 +26,8 @@ class Recorded:
     """The attempt in which it ended."""
     handled: bool = False
     """Whether it failed and the workflow carried on."""
+    blamed: bool = False
+    """Whether it is a command whose failure ended the run, or the step around it."""
     converses: bool = False
     events: list[Event] = field(default_factory=list)
     changes: list[Placed] = field(default_factory=list)
@@ -72,6 +75,7 @@ class History:
                 self.attempts.append(event)
                 self._open, self._failures = {}, []
             case events.RunFinished():
+                self._blame(None, event.error if event.status == "failed" else None)
                 for failure in self._failures:
                     failure.handled &= bool(failure.end and failure.end.error != event.error)
             case StepStarted(step=str(key)):
@@ -117,10 +121,19 @@ class History:
         step.end, step.attempt, step.handled = event, len(self.attempts) - 1, False
         if event.error is not None:
             self._failures.append(step)
+            self._blame(step.key, event.error)
             return
         self._mark_handled(step.key)
         if not step.converses:
             step.changes = changes
+
+    def _blame(self, parent: str | None, error: str | None) -> None:
+        """Replaying the command that it failed on would only fail in the same way."""
+        siblings = list(self.children.get(parent, {}).values()) if error else []
+        for step in siblings:
+            if step.start.kind == "shell" and step.end and step.succeeded:
+                named = f"`{one_line(step.start.label)}`" in str(error)
+                step.blamed = step.end.result["exit_code"] != 0 and (named or step is siblings[-1])
 
     def _mark_handled(self, parent: str | None) -> None:
         for failure in self._failures:

@@ -12,7 +12,7 @@ from flue_client.testing import bash
 ECHO = '''
     """Say what was given."""
 
-    async def run(flue, issue_number: int, note: str = "", loud: bool = False, tags: list[str] = []):
+    async def run(flue, issue_number: int, note="", loud=False, tags: list[str] = []):
         print("printed")
         return [issue_number, note, loud, tags]
 '''
@@ -87,9 +87,7 @@ def test_only_the_result_is_on_standard_output(project, model):
         ({".flue/workflows/b.py": "import nowhere"}, ["b"], "b.py:1: ModuleNotFoundError"),
         ({".flue/workflows/b.py": "def run(flue): ..."}, ["b"], "async def run"),
         (
-            {
-                ".flue/workflows/b.py": "async def run(f):\n await f.prompt('a')\n await f.skill('x')"
-            },
+            {".flue/workflows/b.py": "async def run(f):\n await f.prompt('a')\n f.skill('x')"},
             ["b"],
             "b.py:3: There is no skill 'x'",
         ),

@@ -18,7 +18,7 @@ WORKFLOW = """
         issue = await flue.github.issue(issue_number)
         await flue.shell("git checkout -qb fix && echo begun >> log.txt && sleep 0.02")
         found = [
-            await flue.skill(name, args={"issue": issue.title}, result=str if name == "tell" else bool)
+            await flue.skill(name, args=issue.title, result=str if name == "tell" else bool)
             for name in ("reproduce", "diagnose", "verify", "fix", "tell")
         ]
         await flue.shell("git add log.txt total.py && git commit -qm Fix && sleep 0.02", check=True)

@@ -333,3 +333,22 @@ async def test_replay_executes_nothing_and_shows_the_first_difference(project, m
     project.skill("second", "Be better.")
     with pytest.raises(FlueError, match=r"skill second differs(.|\n)*-Be second(.|\n)*\+Be better"):
         await project.run(replay=run_id)
+
+
+@pytest.mark.parametrize(
+    "ending", ["await flue.shell(FLAKY, check=True)", "assert (await flue.shell(FLAKY)).ok"]
+)
+async def test_only_the_failing_command_that_ended_the_run_is_tried_again(project, ending):
+    flaky = "git rev-parse -q --verify mended"
+    project.workflow(f"""
+        FLAKY = {flaky!r}
+
+        async def run(flue):
+            await flue.shell("exit 1")
+            {ending}
+    """)
+    with pytest.raises((FlueError, AssertionError)):
+        await project.run()
+    project.git("branch", "mended")
+    await project.run(resume=True)
+    assert live(project) == [flaky]

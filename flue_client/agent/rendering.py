@@ -11,7 +11,7 @@ from flue_client.agent.instructions import repository_notes, system_prompt
 from flue_client.agent.loop import Setup
 from flue_client.agent.task import Options, Tasks, check_effort
 from flue_client.errors import ConfigError
-from flue_client.events import Note
+from flue_client.events import Note, current_step
 from flue_client.models.providers import full_name
 from flue_client.run import Run
 from flue_client.tools.base import Tool
@@ -42,6 +42,7 @@ class Rendering:
     granted: Collection[str] | None = None
     """For a subagent, the built-in tools of its caller."""
     _withheld: list[str] = field(default_factory=list)
+    _in_sandbox: bool | None = None
 
     async def __call__(self) -> Setup:
         instructions, used = self._call_function()
@@ -50,7 +51,8 @@ class Rendering:
         specs += [self._subagent(*given, built_in) for given in _distinct(used.subagents)]
         in_sandbox = any(name in DEFAULT_TOOLS for name in built_in)
         if in_sandbox:
-            await self.tasks.workspace.ready()
+            await self._enter_sandbox()
+        self._in_sandbox = in_sandbox
         parts = [
             repository_notes(self.tasks.run.agents_md) if in_sandbox else "",
             *map(self._skill, _distinct(used.skills)),
@@ -66,6 +68,12 @@ class Rendering:
             in_sandbox=in_sandbox,
         )
         return await self.tasks.equip(setup, specs, self.options)
+
+    async def _enter_sandbox(self) -> None:
+        await self.tasks.workspace.ready()
+        if self._in_sandbox is False and (step := current_step.get()):
+            # The step began as one that leaves the checkout alone, and a resume counted on that.
+            self.tasks.run.resume.diverge(step, self.tasks.workspace.name)
 
     def _call_function(self) -> tuple[str, Used]:
         arguments = self.agent.arguments(self.id, self.data)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
@@ -95,8 +96,8 @@ class Session:
         They are `TextDelta`, `ToolStarted`, `ToolFinished`, `ModelUsed`, `Note` and, last,
         `StepFinished` with the result as JSON values. A failure is raised.
         """
-        task = Task("prompt", one_line(str(text)), text, args, result, options)
-        return stream(self._run.events, task.kind, lambda: self._send(task))
+        send = functools.partial(self.prompt, text, args=args, result=result, **options)
+        return stream(self._run.events, "prompt", send)
 
     async def history(self) -> list[Message]:
         """The messages so far, in the form of Anthropic's Messages API."""

@@ -27,7 +27,8 @@ def command(run: str, repo: Path | None, as_json: bool) -> int:
 
 
 async def _replay(run: str, repo: Path | None, events: Events) -> None:
-    from flue_client.project import find_workflow
+    from flue_client.agent.message import send_message
+    from flue_client.cli.run import find_workflow_or_agent
     from flue_client.record.opening import read_record
     from flue_client.record.store import FileStore
     from flue_client.run import RunOptions
@@ -38,4 +39,7 @@ async def _replay(run: str, repo: Path | None, events: Events) -> None:
     chosen = RunOptions(repo=repo, replay=run)
     async with open_project(chosen, events) as root:
         name = read_record(FileStore(home()), run).attempts[0].workflow
-        await execute(load_workflow(find_workflow(root, name), root), {}, chosen, events)
+        if isinstance(found := find_workflow_or_agent(root, name), Path):
+            await execute(load_workflow(found, root), {}, chosen, events)
+        else:
+            await send_message(found, root, {}, chosen, events)

@@ -77,7 +77,7 @@ async def _run(context: click.Context, console: Console, flags: dict[str, Any]) 
     from flue_client.workflow import load_workflow
 
     async with open_project(RunOptions(repo=flags["repo"]), console.events) as root:
-        if not isinstance(found := _find(root, flags["name"]), Path):
+        if not isinstance(found := find_workflow_or_agent(root, flags["name"]), Path):
             return await _send(found, root, context, console)
         workflow = load_workflow(found, root)
         own = [_option(name, field) for name, field in workflow.arguments.items()]
@@ -90,7 +90,7 @@ async def _run(context: click.Context, console: Console, flags: dict[str, Any]) 
         return None
 
 
-def _find(root: Path, name: str) -> Path | Agent:
+def find_workflow_or_agent(root: Path, name: str) -> Path | Agent:
     try:
         return find_workflow(root, name)
     except ConfigError as missing:

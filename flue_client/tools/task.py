@@ -12,7 +12,7 @@ from flue_client.agent.conversation import Conversation
 from flue_client.agent.limits import BudgetSpent
 from flue_client.agent.loop import Setup
 from flue_client.agent.task import Options, Task, Tasks
-from flue_client.errors import GaveUp, LimitError, ResultError
+from flue_client.errors import ConfigError, GaveUp, LimitError, ResultError
 from flue_client.terminal import one_line
 from flue_client.tools.base import Tool, ToolError, function_tool
 
@@ -27,6 +27,9 @@ _depth: ContextVar[int] = ContextVar("depth", default=0)
 
 def with_task_tool(tasks: Tasks, setup: Setup, options: Options) -> Setup:
     """The delegate has the very same setup: no tool more, and the prefix that is cached."""
+
+    if any(tool.name == "task" for tool in setup.tools):
+        raise ConfigError("Two tools are named 'task'; rename one.")
 
     async def same() -> Setup:
         return equipped

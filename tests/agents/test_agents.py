@@ -1,14 +1,17 @@
 import asyncio
 import json
 import os
+import sys
 from pathlib import Path
 
 import pytest
 
 from flue_client import (
     ConfigError,
+    MCPServer,
     agent,
     events,
+    use_mcp,
     use_model,
     use_persistent_state,
     use_sandbox,
@@ -269,4 +272,33 @@ def helper(): ...
 def first_one(): ...
 @agent
 def second(): ...
+"""
+
+
+async def test_an_mcp_server_is_started_once_for_all_requests(client, model, tmp_path):
+    pytest.importorskip("mcp")
+    (script := tmp_path / "server.py").write_text(MCP_SERVER)
+
+    @agent
+    def ticker():
+        use_model(HAIKU)
+        use_mcp(MCPServer([sys.executable, script]))
+        return "Tick."
+
+    model.script(call("tick"), call("tick"), lambda asked: asked.last)
+    async with client() as flue:
+        assert await flue.session(agent=ticker).prompt("Twice.") == "Tick 2"
+
+
+MCP_SERVER = """
+import itertools
+from mcp.server import MCPServer
+
+server, numbers = MCPServer("ticks"), itertools.count(1)
+
+@server.tool()
+def tick() -> str:
+    return f"Tick {next(numbers)}"
+
+server.run()
 """

@@ -5,6 +5,7 @@ import select
 import signal
 import time
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -32,6 +33,8 @@ def test_run_resumes_with_the_recorded_message(project, model, agents, said):
     assert project.flue("run", "counter", "--id", "17", "-m", "Count").returncode == 1
     assert project.flue("run", "counter", "--resume").stdout == "One.\n"
     assert said().count("Count") == 1
+    (run,) = Path(os.environ["FLUE_HOME"]).glob("runs/*")
+    assert project.flue("replay", run.name).stdout == "One.\n"
 
 
 @pytest.mark.parametrize(

@@ -263,3 +263,12 @@ async def test_a_paused_reply_that_is_left_does_not_block_the_next(client, model
                     break
         await session.prompt("Two")
     assert "server_tool_use" not in json.dumps(model.requests[-1].body["messages"])
+
+
+async def test_a_stream_that_is_still_held_ends_with_the_run(client, project, model):
+    model.script(Turn("Endless", breaks="silence"))
+    async with client() as flue:
+        stream = flue.session("x").stream("One")
+        await anext(stream)
+    assert project.seen(events.StepFinished)[0].error_type == "CancelledError"
+    await stream.aclose()

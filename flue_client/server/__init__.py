@@ -1,0 +1,10 @@
+"""`flue serve`: a repository's workflows and agents behind HTTP, webhooks and schedules."""
+
+from typing import TYPE_CHECKING
+
+from flue_client.lazy import exports
+
+if TYPE_CHECKING:
+    from flue_client.server.app import Server as Server
+else:
+    __getattr__ = exports(__name__, {"app": ["Server"]})

@@ -1,0 +1,146 @@
+"""The ASGI app: its start and end, its routes, and who may use them."""
+
+import asyncio
+import hmac
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, ExitStack, aclosing, asynccontextmanager
+from pathlib import Path
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.routing import Route, Router
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from flue_client.errors import ConfigError
+from flue_client.project import find_root
+from flue_client.server.conversations import Conversations
+from flue_client.server.credentials import TOKEN, WEBHOOK_SECRET, bearer_token, variable
+from flue_client.server.jobs import log
+from flue_client.server.offer import Offer, load_offer
+from flue_client.server.queue import Queue, QueueFull
+from flue_client.server.requests import Refusal, answer
+from flue_client.server.runs import Runs
+from flue_client.server.source import server_folder
+from flue_client.server.sql import SQLITE, database_url
+from flue_client.server.webhooks import Webhooks
+from flue_client.settings import load_dotenv
+
+Handler = Callable[[Request], Awaitable[Response]]
+
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "60"}}
+
+
+class Server:
+    """One worker, as an ASGI app. Its options are those of `flue serve`.
+
+    An app that mounts it must also run its `lifespan`.
+    """
+
+    def __init__(
+        self,
+        repo: Path | str | None = None,
+        *,
+        database: str | None = None,
+        local: bool = False,
+        concurrency: int = 4,
+        queue_limit: int = 1000,
+        model: str | None = None,
+        sandbox: str | None = None,
+        max_cost: float | str | None = None,
+    ) -> None:
+        if min(concurrency, queue_limit) < 1:
+            raise ConfigError("concurrency and queue_limit must be at least 1.")
+        self._root = find_root(Path(repo) if repo else None)
+        self._database = database
+        self._local = local
+        self._limits = {"concurrency": concurrency, "limit": queue_limit}
+        self._flags = {"model": model, "sandbox": sandbox, "max_cost": max_cost}
+        self._app: ASGIApp | None = None
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            await Router(lifespan=self.lifespan)(scope, receive, send)
+        else:
+            idle = answer({"error": "The server is not started; run its lifespan."}, 503)
+            await (self._app or idle)(scope, receive, send)
+
+    @asynccontextmanager
+    async def lifespan(self, app: object = None) -> AsyncIterator[None]:
+        """Works on the queue and answers requests while this is open."""
+        load_dotenv(self._root)
+        folder = server_folder(self._root)
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        token = bearer_token(folder / "token")
+        given = self._database or variable("FLUE_DATABASE") or f"{SQLITE}{folder}/flue.sqlite"
+        offer = await load_offer(self._root, database_url(given), self._flags, local=self._local)
+        if variable(WEBHOOK_SECRET) and not offer.repository:
+            raise ConfigError(f"{WEBHOOK_SECRET} is set, but this checkout is not from GitHub.")
+        _announce(offer, folder / "token")
+        queue = Queue(offer.site, **self._limits)
+        async with AsyncExitStack() as stack:
+            # In threads, so that DBOS keeps to an event loop of its own.
+            working = ExitStack()
+            stack.push_async_callback(asyncio.to_thread, working.close)
+            await asyncio.to_thread(working.enter_context, queue.working(offer.schedules))
+            talk = await stack.enter_async_context(aclosing(Conversations(offer, **self._limits)))
+            self._app = _routes(offer, queue, talk, token)
+            stack.callback(setattr, self, "_app", None)
+            yield
+
+
+def _routes(offer: Offer, queue: Queue, conversations: Conversations, token: str) -> Starlette:
+    def guarded(method: str, path: str, handler: Handler) -> Route:
+        async def check_first(request: Request) -> Response:
+            scheme, _, given = request.headers.get("authorization", "").partition(" ")
+            fits = hmac.compare_digest(given.strip().encode(), token.encode())
+            if scheme.lower() != "bearer" or not fits:
+                raise Refusal(401, "Send the server's token, as `Authorization: Bearer TOKEN`.")
+            return await handler(request)
+
+        return Route(path, check_first, methods=[method])
+
+    async def health(request: Request) -> Response:
+        if not queue.alive.is_set():
+            raise Refusal(503, "The database does not answer.")
+        return answer({"status": "ok"})
+
+    runs, webhooks = Runs(offer, queue), Webhooks(offer, queue, variable(WEBHOOK_SECRET))
+    routes = [
+        Route("/health", health),
+        Route("/github", webhooks.receive, methods=["POST"]),
+        guarded("POST", "/agents/{name}", conversations.send),
+        guarded("POST", "/agents/{name}/{id}", conversations.send),
+        guarded("POST", "/workflows/{name}", runs.start),
+        guarded("GET", "/runs/{id}", runs.status),
+        guarded("GET", "/runs/{id}/report", runs.report),
+        guarded("GET", "/runs/{id}/record", runs.record),
+        guarded("POST", "/runs/{id}/resume", runs.resume),
+    ]
+    faults = (Refusal, QueueFull, HTTPException, ClientDisconnect, Exception)
+    return Starlette(routes=routes, exception_handlers=dict.fromkeys(faults, _explain))
+
+
+async def _explain(request: Request, error: Exception) -> Response:
+    match error:
+        case Refusal():
+            refusal = error
+        case QueueFull():
+            refusal = Refusal(429, str(error))
+        case HTTPException():
+            return answer({"error": f"{error.detail}."}, error.status_code, error.headers)
+        case _:
+            refusal = Refusal(500, "The server failed; its log says why.")
+    body = {"error": str(refusal), **refusal.details}
+    return answer(body, refusal.status, _HEADERS.get(refusal.status))
+
+
+def _announce(offer: Offer, token_file: Path) -> None:
+    for title, names in (("Workflows", offer.workflows), ("Agents", offer.agents)):
+        if names:
+            log.info("%s: %s.", title, ", ".join(names))
+    triggers = (trigger for workflow in offer.workflows.values() for trigger in workflow.triggers)
+    if not variable(WEBHOOK_SECRET) and any(not trigger.cron for trigger in triggers):
+        log.warning("Webhooks are refused until %s is set.", WEBHOOK_SECRET)
+    log.info("The bearer token is in %s", TOKEN if variable(TOKEN) else token_file)

@@ -1,0 +1,129 @@
+"""`POST /agents/{name}/{id}`"""
+
+import asyncio
+import json
+import uuid
+from collections.abc import AsyncIterator, Callable
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from starlette.requests import Request
+from starlette.responses import Response, StreamingResponse
+
+from flue_client.agent.agents import Agent
+from flue_client.errors import ConfigError, field_errors
+from flue_client.record.catalog import new_run_id
+from flue_client.server.jobs import Died, Job, Json, failure, log_ending, perform
+from flue_client.server.offer import Offer
+from flue_client.server.queue import QueueFull
+from flue_client.server.requests import (
+    Refusal,
+    answer,
+    bad_argument,
+    named,
+    parse_object,
+    read_body,
+)
+
+_HEARTBEAT_SECONDS = 15
+
+
+class _Message(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    input: str = Field(pattern=r"\S")
+    data: dict[str, Any] = {}
+
+
+class Conversations:
+    """The caller waits on this worker, so a reply skips the queue. It outlives the request."""
+
+    def __init__(self, offer: Offer, *, concurrency: int, limit: int) -> None:
+        self._offer = offer
+        self._slots = asyncio.Semaphore(concurrency)
+        self._concurrency = concurrency
+        self._limit = limit
+        self._replies: set[asyncio.Task[Json]] = set()
+
+    async def aclose(self) -> None:
+        for reply in self._replies:
+            reply.cancel()
+        await asyncio.gather(*self._replies, return_exceptions=True)
+
+    async def send(self, request: Request) -> Response:
+        agent = named(request, "agent", self._offer.agents)
+        message = _read_message(await read_body(request))
+        id = request.path_params.get("id") or uuid.uuid4().hex
+        objection = _objection(agent, id, message.data)
+        # A conversation that has begun has its data, and only the run can tell whether it has.
+        if objection and (message.data or "id" not in request.path_params):
+            raise objection
+        if len(self._replies) >= self._concurrency + self._limit:
+            raise QueueFull(self._limit)
+        job = Job(new_run_id(), agent.name, message.data, message=(id, message.input))
+        names = {"id": id, "run_id": job.run_id}
+        said: asyncio.Queue[Json] = asyncio.Queue()
+        reply = asyncio.create_task(self._reply(job, names, said.put_nowait))
+        self._replies.add(reply)
+        reply.add_done_callback(self._replies.discard)
+        if "text/event-stream" in request.headers.get("accept", ""):
+            headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
+            return StreamingResponse(_stream(names, said), 200, headers, "text/event-stream")
+        ending = await asyncio.shield(reply)
+        if objection and ending.get("error") == str(objection):
+            raise objection
+        return answer(ending, 500 if "error" in ending else 200)
+
+    async def _reply(self, job: Job, names: Json, tell: Callable[[Json], None]) -> Json:
+        ending: Json = {}
+
+        def on_event(said: Json) -> None:
+            if said["event"] == "output":
+                ending["output"] = said["output"]
+            else:
+                tell(said)
+
+        async with self._slots:
+            try:
+                outcome = await perform(self._offer.site, job, on_event)
+            except (Died, OSError) as death:
+                outcome = failure(f"The run died. {death}")
+        log_ending(job, outcome)
+        if outcome["status"] != "done":
+            ending = {"error": outcome["error"]}
+        tell({"event": "error" if "error" in ending else "done", **ending, **names})
+        return ending | names
+
+
+def _read_message(body: bytes) -> _Message:
+    try:
+        return _Message.model_validate(parse_object(body))
+    except ValidationError as error:
+        field = error.errors()[0]["loc"][0]
+        raise Refusal(422, f"Bad message: {field_errors(error)}.", field=field) from None
+
+
+def _objection(agent: Agent, id: str, data: Json) -> Refusal | None:
+    try:
+        agent.arguments(id, data)
+    except ConfigError as error:
+        return bad_argument(
+            error, data.keys() - (agent.parameters.declared.keys() - {"id"}), "data."
+        )
+    return None
+
+
+async def _stream(names: Json, said: asyncio.Queue[Json]) -> AsyncIterator[str]:
+    yield _frame("start", names)
+    event = None
+    while event not in ("done", "error"):
+        try:
+            fields = await asyncio.wait_for(said.get(), _HEARTBEAT_SECONDS)
+        except TimeoutError:
+            yield ": waiting\n\n"  # Proxies close a silent connection.
+        else:
+            yield _frame(event := fields.pop("event"), fields)
+
+
+def _frame(event: str, fields: Json) -> str:
+    return f"event: {event}\ndata: {json.dumps(fields)}\n\n"

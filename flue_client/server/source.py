@@ -1,0 +1,104 @@
+"""Where a run's fresh checkout comes from."""
+
+import itertools
+import shutil
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from flue_client.events import Events
+from flue_client.git import git
+from flue_client.github.connection import Connection
+from flue_client.github.remote import Remote
+from flue_client.github.repository import find_repository
+from flue_client.record.store import FileStore, Locked
+from flue_client.sandbox import mend_checkout
+from flue_client.sandbox.custody import name_for, state_folder
+from flue_client.sandbox.trees import remove
+from flue_client.settings import home
+
+PROJECT_FOLDERS = (".flue", ".agents")
+
+
+def server_folder(root: Path) -> Path:
+    return home() / "serve" / name_for(root)
+
+
+@dataclass(frozen=True)
+class Source:
+    root: Path
+    """The checkout in which the server was started."""
+    branch: str | None
+    """On GitHub. Without one, runs get the HEAD of `root`, and its workflows as they are now."""
+
+    @asynccontextmanager
+    async def checkout(
+        self, connection: Connection, commit: str | None = None
+    ) -> AsyncIterator[Path]:
+        """A new clone, at the newest commit or the given one."""
+        async with self._slot() as path:
+            await _clear(path)
+            try:
+                if self.branch:
+                    async with self._mirror(connection, self.branch, commit) as mirror:
+                        await _clone(mirror, path, commit)
+                else:
+                    await _clone(self.root, path, commit)
+                    self._copy_project(path)
+                if repository := find_repository(self.root):
+                    await git("remote", "set-url", "origin", repository.git_url, cwd=path)
+                yield path
+            finally:
+                await _clear(path)
+
+    @property
+    def _locks(self) -> FileStore:
+        return FileStore(server_folder(self.root) / "locks")
+
+    @asynccontextmanager
+    async def _slot(self) -> AsyncIterator[Path]:
+        """The first path that no run is using. Caches go by path, so they stay few and warm."""
+        async with AsyncExitStack() as stack:
+            for number in itertools.count(1):
+                with suppress(Locked):
+                    await stack.enter_async_context(self._locks.lock(str(number), wait=False))
+                    break
+            parent = server_folder(self.root) / "checkouts" / str(number)
+            parent.mkdir(parents=True, exist_ok=True)
+            yield parent.resolve() / self.root.name
+
+    @asynccontextmanager
+    async def _mirror(
+        self, connection: Connection, branch: str, commit: str | None
+    ) -> AsyncIterator[Path]:
+        """A bare copy of the branch, so that a run fetches only what is new."""
+        mirror, ref = server_folder(self.root) / "mirror", f"refs/heads/{branch}"
+        async with self._locks.lock("mirror"):
+            for left_by_a_killed_git in (*mirror.glob("*.lock"), *mirror.glob("refs/**/*.lock")):
+                left_by_a_killed_git.unlink()
+            await git("init", "--quiet", "--bare", "--template=", str(mirror), cwd=mirror.parent)
+            remote = Remote(connection, mirror)
+            tip, *_ = await remote.fetch(*filter(None, (ref, commit)))
+            await remote.git("update-ref", ref, tip)
+            await remote.git("symbolic-ref", "HEAD", ref)
+            await remote.git("-c", "gc.autoDetach=false", "gc", "--auto", "--quiet")
+            yield mirror
+
+    def _copy_project(self, path: Path) -> None:
+        for folder in PROJECT_FOLDERS:
+            remove(path / folder)
+            if (self.root / folder).is_dir():
+                shutil.copytree(self.root / folder, path / folder, symlinks=True)
+
+
+async def _clone(origin: Path, path: Path, commit: str | None) -> None:
+    await git("clone", "--quiet", "--template=", str(origin), str(path), cwd=path.parent)
+    if commit:
+        await git("reset", "--quiet", "--hard", commit, cwd=path)
+
+
+async def _clear(path: Path) -> None:
+    await mend_checkout(path, Events())  # A killed run may have left a container behind.
+    remove(path)
+    remove(state_folder(path))

@@ -13,6 +13,7 @@ from flue_client.errors import ConfigError
 from flue_client.record.catalog import log_of
 from flue_client.record.journal import read_journal
 from flue_client.record.store import Locked, Store
+from flue_client.terminal import as_displayed
 from flue_client.usage import Usage
 
 Content = list[dict[str, Any]]
@@ -112,8 +113,16 @@ class Step:
 
     @property
     def exit_code(self) -> int | None:
-        result = self.end.result if self.end and self.kind == "shell" else None
-        return result.get("exit_code") if isinstance(result, dict) else None
+        return self.result.get("exit_code") if self.kind == "shell" and self.result else None
+
+    @cached_property
+    def result(self) -> Any:
+        """What of it is worth showing. A map's is in its items."""
+        result = self.end.result if self.end and self.kind != "map" else None
+        if self.kind != "shell" or not result:
+            return result
+        said = {name: value for name, value in result.items() if value is not False}
+        return said | {name: as_displayed(said[name]) for name in ("stdout", "stderr")}
 
     @property
     def seconds(self) -> float:

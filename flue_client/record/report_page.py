@@ -9,7 +9,7 @@ import jinja2
 
 from flue_client.figures import dollars, duration
 from flue_client.record.report import MARKS, Report, Turn, as_text, cache_hits
-from flue_client.terminal import as_displayed, one_line
+from flue_client.terminal import one_line, plain
 
 POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 MOST_CHARACTERS = 50_000
@@ -54,7 +54,7 @@ def _text(value: object) -> str:
     if (extra := len(text) - MOST_CHARACTERS) > 0:
         gap = f"[{extra:,} more characters are in the record: flue show --export FILE]"
         text = f"{text[:half]}\n{gap}\n{text[-half:]}"
-    return as_displayed(text).strip("\n")
+    return plain(text).strip("\n")
 
 
 def _outline(turns: Sequence[Turn], cached: bool = False) -> str:

@@ -17,7 +17,7 @@ from flue_client.record.report import (
     as_text,
     cache_hits,
 )
-from flue_client.terminal import as_displayed, one_line
+from flue_client.terminal import one_line, plain
 from flue_client.usage import Usage
 
 MOST_STEPS = 50
@@ -35,7 +35,7 @@ def render_text(report: Report, *, full: bool = False) -> str:
         "Refusals": _refusals(report),
         "Changes": _changes(report, full),
         "Log": (line for note in report.notes for line in _lines(note.text)),
-        "Result": _lines(run.end and run.end.result),
+        "Result": _fields(run.end and run.end.result),
         "Error": _lines(run.end and run.end.error),
     }
     lines = list(_heading(run))
@@ -78,8 +78,8 @@ def _inside(step: Step, full: bool) -> Iterator[str]:
     for entry in step.entries if full else ():
         yield from _entry(entry)
     yield from _steps(step.children, full)
-    if step.end and full:
-        yield from _titled("Result", _fields(step.end.result))
+    if full:
+        yield from _titled("Result", _fields(step.result))
     if step.end and step.end.error:
         yield from _lines(step.end.error) if full else [one_line(step.end.error, 200)]
 
@@ -145,7 +145,7 @@ def _titled(title: str, lines: Iterator[str]) -> list[str]:
 
 def _lines(value: object) -> Iterator[str]:
     if value is not None:
-        yield from as_displayed(as_text(value)).splitlines()
+        yield from plain(as_text(value)).splitlines()
 
 
 def _indented(lines: Iterator[str]) -> Iterator[str]:

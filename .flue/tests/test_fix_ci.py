@@ -1,6 +1,6 @@
 import pytest
 
-from flue_client.testing import bash, give_up
+from flue_client.testing import Turn, bash, give_up
 
 pytestmark = pytest.mark.flue(files=[])
 
@@ -41,6 +41,7 @@ def test_the_models_own_check_is_not_enough(flue):
 
 def test_a_branch_that_stays_red_is_left_alone_after_three_runs(flue):
     flue.skill("fix-ci", turns=[give_up("The registry is down.")])
+    flue.skill("fix-ci", turns=[Turn(bash("true"), usage={"output_tokens": 10**9})] * 3)
     failure(flue)
 
     runs = [flue.run("fix-ci", branch="main") for _ in range(4)]

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from project_tests import TEST_COMMAND, failure_of
 from pydantic import BaseModel, Field
 
-from flue_client import ConfigError, FlueClient, GaveUp, on
+from flue_client import ConfigError, FlueClient, GaveUp, LimitError, ResultError, on
 from flue_client.github.models import FailedJob
 from flue_client.proxies import github
 
@@ -43,8 +43,8 @@ async def run(flue: FlueClient, branch: str | None = None) -> str:
             return f"{branch} has had its {RUNS_A_WEEK} runs for this week."
         try:
             outcome = await mend(copy, branch, jobs)
-        except GaveUp as error:
-            outcome = f"I did not mend the failed check. {error.reason}"
+        except (GaveUp, LimitError, ResultError) as error:  # A run that fails would save no state.
+            outcome = f"I did not mend the failed check. {error}"
 
     for pull in await flue.github.pulls(head=branch, limit=1):
         await flue.github.comment(pull.number, outcome)

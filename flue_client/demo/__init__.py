@@ -55,7 +55,9 @@ async def run_demo(options: RunOptions, events: Events) -> str:
 async def _with_model(options: RunOptions, events: Events) -> RunOptions:
     events.secrets.add_environment(load_dotenv(find_root()))
     await open_provider(full_name(str(options.model)).partition("/")[0]).close()
-    return replace(options, sandbox=options.sandbox or os.environ.get("FLUE_SANDBOX") or None)
+    sandbox = options.sandbox or os.environ.get("FLUE_SANDBOX") or None
+    max_cost = options.max_cost or os.environ.get("FLUE_MAX_COST") or None
+    return replace(options, sandbox=sandbox, max_cost=max_cost)
 
 
 def _without(options: RunOptions, events: Events) -> RunOptions:

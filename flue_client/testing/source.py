@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from flue_client.git import GitError, git_directories
@@ -21,12 +21,13 @@ class Source:
         self._root = root
         self._git = BareRepository(folder, "main")
         self._borrow_index()
+        always = [*_ALWAYS, *_linked_to(root)]
         present = self._listed("--cached", "--others", "--exclude-standard")
         wanted = present
         if only is not None:
-            wanted = self._listed("--cached", "--others", "--exclude-standard", *_ALWAYS, *only)
+            wanted = self._listed("--cached", "--others", "--exclude-standard", *always, *only)
         # A workflow that is kept out of git can be tested too.
-        wanted |= self._listed("--others", "--exclude=__pycache__", "--exclude=.*_cache", *_ALWAYS)
+        wanted |= self._listed("--others", "--exclude=__pycache__", "--exclude=.*_cache", *always)
         wanted = {path for path in wanted if not is_env_file(os.path.basename(path))}
         self._update(present - wanted, "--force-remove")
         self._update(wanted, "--add", "--remove", "--replace")
@@ -63,3 +64,11 @@ class Source:
         if done.returncode:
             raise GitError(f"{self._root} cannot be copied: {os.fsdecode(done.stderr).strip()}")
         return os.fsdecode(done.stdout)
+
+
+def _linked_to(root: Path) -> Iterator[str]:
+    """Skills and AGENTS.md are often links to where another tool keeps them."""
+    folder = root / ".agents/skills"
+    for path in (*(root / name for name in _ALWAYS), folder, *folder.glob("*")):
+        if path.is_symlink() and root in (target := path.resolve()).parents:
+            yield str(target.relative_to(root))

@@ -127,3 +127,13 @@ def test_a_failure_in_production_becomes_a_regression_test(flue, project, model,
     with pytest.raises(FlueError, match="Guess"):
         replay(source.replace("Count", "Guess"))
     assert len(model.requests) == 1
+
+
+def test_a_starters_tests_pass_where_init_put_them_also_with_linked_skills(project):
+    project.write("conftest.py", "raise SystemExit('Not for these tests.')")
+    (project / "shared/skills").mkdir(parents=True)
+    (project / ".agents").mkdir()
+    (project / ".agents/skills").symlink_to("../shared/skills")
+    project.flue("init", "maintenance", check=True)
+
+    assert "5 passed" in pytest_in(project, "")

@@ -8,9 +8,11 @@ from flue_client.errors import (
     GaveUp,
     GitHubError,
     LimitError,
+    MapError,
     ModelError,
     ResultError,
     ShellError,
+    StateConflict,
 )
 from flue_client.lazy import exports
 
@@ -32,6 +34,7 @@ if TYPE_CHECKING:
     from flue_client.runner import connect, run_workflow
     from flue_client.sandbox import ShellResult
     from flue_client.tools.base import ToolError
+    from flue_client.tools.mcp import MCPServer
     from flue_client.usage import Usage
 else:
     __getattr__ = exports(
@@ -54,6 +57,7 @@ else:
             "runner": ["connect", "run_workflow"],
             "sandbox": ["ShellResult"],
             "tools.base": ["ToolError"],
+            "tools.mcp": ["MCPServer"],
             "usage": ["Usage"],
         },
     )
@@ -65,12 +69,15 @@ __all__ = [
     "GaveUp",
     "GitHubError",
     "LimitError",
+    "MCPServer",
+    "MapError",
     "ModelError",
     "ResultError",
     "RunOptions",
     "Session",
     "ShellError",
     "ShellResult",
+    "StateConflict",
     "ToolError",
     "Usage",
     "agent",

@@ -65,7 +65,7 @@ class Map:
         async def perform() -> list[Any]:
             self._run.events.emit(MapStarted(len(self._items)))
             async with AsyncExitStack() as stack:
-                if batch and not self._run.options.provider:
+                if batch:
                     await stack.enter_async_context(self._run.batches.taking_over(_away))
                 await self._run_items()
             if self._fatal:

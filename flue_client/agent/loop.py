@@ -1,21 +1,20 @@
 """The one loop, for skills, prompts, sessions, agents and subagents alike."""
 
-import asyncio
-import time
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 
 from pydantic import ValidationError
 
 from flue_client.agent.calls import ToolRunner
+from flue_client.agent.clock import off_the_clock, on_the_clock
 from flue_client.agent.compaction import COMPACT_AT, summarise
 from flue_client.agent.conversation import ENDINGS, UNKNOWN, Conversation, digest
 from flue_client.agent.limits import Limits
 from flue_client.agent.results import FINISH, GIVE_UP, Accepted, Expected
-from flue_client.errors import GaveUp, LimitError, ModelError, ResultError, field_errors
+from flue_client.errors import GaveUp, ModelError, ResultError, field_errors
 from flue_client.events import Event, MessageAdded, Note, OutputSaved, SetupChanged, ToolFinished
 from flue_client.models.base import Block, ContextFull, Effort, Reply, Request, text_block
-from flue_client.models.pricing import context_window
 from flue_client.models.service import Models, detour
 from flue_client.tools.base import Tool
 from flue_client.workspace import Workspace
@@ -54,28 +53,25 @@ class Loop:
     """Gets each event that changes the conversation, if the conversation outlives the call."""
     _notices: list[str] = field(default_factory=list)
     _corrections: int = 0
+    _in_a_batch: bool = False
+    """Whether an earlier attempt may have sent the next request, which must then stay as it is."""
 
     async def run(self, earlier: Sequence[Event] = ()) -> Accepted:
         """Work on the task, going on from the `earlier` events of an interrupted attempt."""
-        try:
-            async with asyncio.timeout(self.limits.seconds) as self._deadline:
-                for event in earlier:
-                    self.conversation.apply(event)
+        async with on_the_clock(self.limits):
+            for event in earlier:
+                self.conversation.apply(event)
+            setup = await self.setup()
+            if any(isinstance(event, MessageAdded) for event in earlier):
+                await self._resume(setup, earlier)
+            else:
+                self._begin()
+            while True:
+                if accepted := await self._act(setup):
+                    return accepted
                 setup = await self.setup()
-                if any(isinstance(event, MessageAdded) for event in earlier):
-                    await self._resume(setup, earlier)
-                else:
-                    self._begin()
-                while True:
-                    if accepted := await self._act(setup):
-                        return accepted
-                    setup = await self.setup()
+                with off_the_clock() if detour.get() else nullcontext():
                     await self._ask(setup)
-        except TimeoutError:
-            if not self._deadline.expired():
-                raise
-            seconds = f"{self.limits.seconds:g}"
-            raise LimitError(f"The model did not finish in {seconds} s; see timeout.") from None
 
     async def _act(self, setup: Setup) -> Accepted | None:
         """Do what the last reply asks for. Returns the result, once there is one."""
@@ -96,13 +92,15 @@ class Loop:
         """Get the model's next reply into the history."""
         self._adopt(setup)
         if not self.conversation.paused:
-            notices = [*self._notices, self.limits.next_turn()]
-            self._notices.clear()
-            self._say(*(text_block(notice) for notice in notices if notice))
+            self._notices += filter(None, [self.limits.next_turn()])
+            if not self._in_a_batch:
+                self._say(*map(text_block, self._notices))
+                self._notices.clear()
             if self._nears_window(setup):
                 await self._compact(setup)
         else:
             self.limits.next_turn()
+        self._in_a_batch = False
         try:
             reply = await self._complete(setup)
         except ContextFull:
@@ -137,6 +135,8 @@ class Loop:
             if isinstance(event, OutputSaved):
                 await self.workspace.ready()
                 await self.workspace.sandbox.write(event.path, event.text.encode())
+        asked = self.conversation.messages[-1]["role"] == "user"
+        self._in_a_batch = bool(detour.get()) and asked and not self.conversation.open_calls
         for call in self.conversation.open_calls:
             started = call["id"] in self.conversation.started_calls
             if started and not self._runner(setup).repeatable(call):
@@ -172,9 +172,10 @@ class Loop:
         before = self.conversation.setup
         if before and self.conversation.paused:
             return
-        system = before.system if before else list(filter(None, (setup.system, setup.instructions)))
-        now = (setup.model, system, setup.instructions, digest(_definitions(setup)))
-        if before and before.instructions != setup.instructions:
+        instructions = self.workspace.events.secrets.redact(setup.instructions)
+        system = before.system if before else list(filter(None, (setup.system, instructions)))
+        now = (setup.model, system, instructions, digest(_definitions(setup)))
+        if before and before.instructions != instructions:
             self._say(text_block(_new_instructions(setup)))
         if not before or now != (before.model, before.system, before.instructions, before.tools):
             self._record(SetupChanged(*now))
@@ -182,7 +183,7 @@ class Loop:
     def _nears_window(self, setup: Setup) -> bool:
         tokens = self.conversation.tokens
         return len(self.conversation.messages) > 1 and (
-            tokens > COMPACT_AT * context_window(setup.model)
+            tokens > COMPACT_AT * self.models.context_window(setup.model)
         )
 
     async def _compact(self, setup: Setup) -> None:
@@ -197,22 +198,10 @@ class Loop:
         self._record(MessageAdded({"role": "user", "content": content}, restart=True))
 
     async def _complete(self, setup: Setup) -> Reply:
-        if detour.get():
-            reply = await self._off_the_clock(self.models.complete(self._request(setup)))
-        else:
-            reply = await self.models.complete(self._request(setup))
+        reply = await self.models.complete(self._request(setup))
         if reply.stop_reason == "model_context_window_exceeded":
             raise ContextFull(f"The conversation is too long for {setup.model}.")
         return reply
-
-    async def _off_the_clock(self, waiting: Awaitable[Reply]) -> Reply:
-        deadline, started = self._deadline.when() or 0, time.monotonic()
-        self._deadline.reschedule(None)
-        try:
-            return await waiting
-        finally:
-            self.limits.excuse(waited := time.monotonic() - started)
-            self._deadline.reschedule(deadline + waited)
 
     def _request(self, setup: Setup) -> Request:
         assert self.conversation.setup

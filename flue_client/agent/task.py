@@ -92,7 +92,7 @@ class Tasks:
     workspace: Workspace
 
     def __post_init__(self) -> None:
-        self.toolbox = Toolbox(self.workspace)
+        self.toolbox = Toolbox(self.run, self.workspace)
 
     async def setup(self, options: Options) -> Setup:
         specs = options.get("tools")

@@ -6,6 +6,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextvars import Context, copy_context
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -86,6 +87,8 @@ class Batches:
     async def _complete(self, away: Away, request: Request) -> Reply:
         if not request.model.startswith("anthropic/"):
             raise ConfigError(f"batch=True needs an anthropic/ model, not {request.model}.")
+        if self._run.options.provider:  # A test's script answers at once.
+            return await asyncio.create_task(self._run.models.complete(request), context=_direct())
         for _ in range(ATTEMPTS):
             entry = self._entry(request)
             async with away():
@@ -220,3 +223,9 @@ class Batches:
                 self._billed.add(event.id)
             case BatchEntryUsed():
                 self._unused.pop(event.entry, None)
+
+
+def _direct() -> Context:
+    context = copy_context()
+    context.run(detour.set, None)
+    return context

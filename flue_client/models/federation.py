@@ -7,8 +7,7 @@ import os
 import anthropic
 import httpx2
 
-from flue_client.errors import ConfigError, ModelError
-from flue_client.models.base import TransientError
+from flue_client.errors import ConfigError
 
 AUDIENCE = "https://api.anthropic.com"
 # With any of these, the SDK signs in by itself.
@@ -41,8 +40,8 @@ def _fresh_identity_token() -> str:
         timeout=30,
     )
     if not answer.is_success:
-        failure = TransientError if answer.is_server_error else ModelError
-        raise failure(f"Actions gave no identity token ({answer.status_code}).")
+        message = f"Actions gave no identity token ({answer.status_code})."
+        raise anthropic.WorkloadIdentityError(message, status_code=answer.status_code)
     return str(answer.json()["value"])
 
 

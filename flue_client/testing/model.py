@@ -7,13 +7,16 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from flue_client.models.base import Block
-from flue_client.testing import rules
+from flue_client.models.base import Block, Message
+from flue_client.testing import batches, rules
 from flue_client.testing.http import FakeServer, Request, Response, json_response
 from flue_client.testing.turns import Asked, Fault, Move, Scripted, Turn
 
+WireEvent = dict[str, Any]
+
 API_KEY = "sk-ant-made-up-key-for-tests"
 MAX_REQUEST_BYTES = 32_000_000
+_ENDING = ("stop_reason", "stop_sequence", "stop_details")
 _ERROR_TYPES = {
     400: "invalid_request_error",
     401: "authentication_error",
@@ -28,6 +31,10 @@ _ERROR_TYPES = {
 class FakeModel(FakeServer):
     """Use it in a `with` block, with `env` added to the runner's environment."""
 
+    stream_type = "text/event-stream"
+    server_tools: tuple[str, ...] = ("web_search_20250305", "web_fetch_20250910")
+    too_long = "prompt is too long: {tokens} tokens > {window}"
+
     def __init__(self, *turns: Scripted, window: int = 1_000_000) -> None:
         self.window = window
         self.requests: list[Asked] = []
@@ -37,6 +44,11 @@ class FakeModel(FakeServer):
         """The `usage` of each reply."""
         self.otherwise: Callable[[Asked], Move] | None = None
         """Answers the requests that no script has a turn for."""
+        self.batches = batches.FakeBatches(self)
+        self.tokens: list[str] = []
+        """The access tokens that are valid."""
+        self.exchanged: list[str] = []
+        """The identity tokens that have been traded for one."""
         self._scripts: dict[str, deque[Scripted]] = {"": deque(turns)}
         self._cache: set[str] = set()
         self._ids = itertools.count(1)
@@ -60,25 +72,47 @@ class FakeModel(FakeServer):
         super().__exit__(*exc_info)
 
     def handle(self, request: Request) -> Response:
-        outcome = self.admit(request) or self.respond(request.json())
-        if isinstance(outcome, Fault):
-            return error_response(outcome)
-        message, turn = outcome
-        if not request.json().get("stream"):
-            return json_response(message)
-        return Response(200, self.stream(message, turn), {"Content-Type": "text/event-stream"})
+        outcome = self.route(request)
+        return self.error_response(outcome) if isinstance(outcome, Fault) else outcome
 
-    def admit(self, request: Request) -> Fault | None:
-        if (request.method, request.path) != ("POST", "/v1/messages"):
-            return self.refuse(404, f"Not found: {request.method} {request.path}")
+    def route(self, request: Request) -> Response | Fault:
+        if (request.method, request.path) == ("POST", "/v1/oauth/token"):
+            return self._exchange(request.json())
         key = request.headers["x-api-key"] or request.headers["Authorization"] or ""
-        if key.removeprefix("Bearer ") not in (API_KEY, "ollama"):
+        if key.removeprefix("Bearer ") not in (API_KEY, *self.tokens):
             return self.refuse(401, "invalid x-api-key")
         if not request.headers["anthropic-version"]:
             return self.refuse(400, "anthropic-version: header is required")
+        if request.path.startswith(batches.PATH):
+            return self.batches.handle(request)
+        if (request.method, request.path) != ("POST", "/v1/messages"):
+            return self.refuse(404, f"Not found: {request.method} {request.path}")
         if len(request.body) > MAX_REQUEST_BYTES:
             return self.refuse(413, "Request exceeds the maximum size")
-        return None
+        return self.answer(request.json())
+
+    def answer(self, body: dict[str, Any]) -> Response | Fault:
+        if isinstance(outcome := self.respond(body), Fault):
+            return outcome
+        message, turn = outcome
+        if not body.get("stream"):
+            return json_response(message)
+        return Response(200, self._stream(message, turn), {"Content-Type": self.stream_type})
+
+    def issue_token(self) -> Response:
+        self.tokens.append(token := f"made-up-access-token-{self.next_id()}")
+        return json_response({"access_token": token, "token_type": "Bearer", "expires_in": 3600})
+
+    def _exchange(self, grant: dict[str, Any]) -> Response | Fault:
+        if not all(map(grant.get, ("assertion", "federation_rule_id", "organization_id"))):
+            return self.refuse(400, "invalid_request")
+        if grant["assertion"] in self.exchanged:
+            return self.refuse(401, "jti_reused")
+        self.exchanged.append(grant["assertion"])
+        return self.issue_token()
+
+    def next_id(self) -> str:
+        return f"{next(self._ids):06}"
 
     def refuse(self, status: int, message: str) -> Fault:
         self.refused.append(message)
@@ -93,8 +127,11 @@ class FakeModel(FakeServer):
         parts = rules.prefixes(body)
         for objection in rules.objections(body, parts):
             return self.refuse(400, objection)
+        for tool in body.get("tools", ()):
+            if "input_schema" not in tool and tool.get("type") not in self.server_tools:
+                return self.refuse(400, f"tools: {tool.get('type')} is not supported")
         if parts[-1].tokens > self.window:
-            return Fault(400, f"prompt is too long: {parts[-1].tokens} tokens > {self.window}")
+            return Fault(400, self.too_long.format(tokens=parts[-1].tokens, window=self.window))
         move = self._next_move(Asked(body))
         if isinstance(move, Fault):
             return move
@@ -118,17 +155,20 @@ class FakeModel(FakeServer):
         self, model: str, turn: Turn, counts: dict[str, int], signature: str
     ) -> dict[str, Any]:
         content = [
-            {"id": f"toolu_{next(self._ids):06}", **block} if "input" in block else block
+            {"id": f"toolu_{self.next_id()}", **block} if "input" in block else block
             for block in turn.blocks
         ]
         calls = any(block["type"] == "tool_use" for block in content)
-        usage = {**counts, "output_tokens": len(json.dumps(content)) // 4, **turn.usage}
+        usage: dict[str, Any] = {**counts, "output_tokens": len(json.dumps(content)) // 4}
+        if searches := sum(block["type"] == "web_search_tool_result" for block in content):
+            usage["server_tool_use"] = {"web_search_requests": searches}
+        usage |= turn.usage
         self.billed.append(usage)
         if rules.thinks(model):
             content.insert(0, {"type": "thinking", "thinking": "", "signature": signature})
         refused = turn.stop_reason == "refusal"
         return {
-            "id": f"msg_{next(self._ids):06}",
+            "id": f"msg_{self.next_id()}",
             "type": "message",
             "role": "assistant",
             "model": model,
@@ -139,54 +179,65 @@ class FakeModel(FakeServer):
             "usage": usage,
         }
 
-    def stream(self, message: dict[str, Any], turn: Turn) -> Iterator[bytes]:
-        ending = {name: message[name] for name in ("stop_reason", "stop_sequence", "stop_details")}
-        usage = {**message["usage"], "output_tokens": 1}
-        opening = {**message, **dict.fromkeys(ending), "content": [], "usage": usage}
-        events = [_event("message_start", message=opening), _event("ping")]
-        for index, block in enumerate(message["content"]):
-            events += _block_events(index, block, cut=message["stop_reason"] == "max_tokens")
-        yield b"".join(events)
+    def _stream(self, message: Message, turn: Turn) -> Iterator[bytes]:
+        yield b"".join(map(self.encode, self.opening_events(message)))
         match turn.breaks:
             case "error":
-                yield _event("error", error={"type": "overloaded_error", "message": "Overloaded"})
+                yield self.encode(self.error_body(Fault(529, "Overloaded")))
             case "drop":
                 raise ConnectionAbortedError
             case "silence":
                 self._closed.wait()
             case None:
-                last = _event("message_delta", delta=ending, usage=message["usage"])
-                yield last + _event("message_stop")
+                yield b"".join(map(self.encode, self.closing_events(message)))
+
+    def opening_events(self, message: Message) -> Iterator[WireEvent]:
+        usage = {**message["usage"], "output_tokens": 1}
+        opening = {**message, **dict.fromkeys(_ENDING), "content": [], "usage": usage}
+        yield _event("message_start", message=opening)
+        yield _event("ping")
+        for index, block in enumerate(message["content"]):
+            yield from _block_events(index, block, cut=message["stop_reason"] == "max_tokens")
+
+    def closing_events(self, message: Message) -> Iterator[WireEvent]:
+        ending = {name: message[name] for name in _ENDING}
+        yield _event("message_delta", delta=ending, usage=message["usage"])
+        yield _event("message_stop")
+
+    def encode(self, event: WireEvent) -> bytes:
+        return f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode()
+
+    def error_body(self, fault: Fault) -> dict[str, Any]:
+        error = {"type": _ERROR_TYPES.get(fault.status, "api_error"), "message": fault.message}
+        details = {"details": {"error_code": fault.code}} if fault.code else {}
+        return {"type": "error", "error": error | details}
+
+    def error_response(self, fault: Fault) -> Response:
+        return json_response(self.error_body(fault), fault.status, fault.headers)
 
 
-def error_response(fault: Fault) -> Response:
-    error = {"type": _ERROR_TYPES.get(fault.status, "api_error"), "message": fault.message}
-    details = {"details": {"error_code": fault.code}} if fault.code else {}
-    return json_response({"type": "error", "error": error | details}, fault.status, fault.headers)
-
-
-def _block_events(index: int, block: Block, *, cut: bool) -> Iterator[bytes]:
+def _block_events(index: int, block: Block, *, cut: bool) -> Iterator[WireEvent]:
     empty: Block = {}
     deltas: list[Block] = []
     if block["type"] == "text":
         empty = {"text": ""}
-        deltas = [{"type": "text_delta", "text": half} for half in _halves(block["text"])]
+        deltas = [{"type": "text_delta", "text": half} for half in halves(block["text"])]
     elif block["type"] == "thinking":
         empty = {"signature": ""}
         deltas = [{"type": "signature_delta", "signature": block["signature"]}]
     elif "input" in block:
         empty = {"input": {}}
-        halves = _halves(json.dumps(block["input"]))[: 1 if cut else 2]
-        deltas = [{"type": "input_json_delta", "partial_json": half} for half in halves]
+        parts = halves(json.dumps(block["input"]))[: 1 if cut else 2]
+        deltas = [{"type": "input_json_delta", "partial_json": part} for part in parts]
     yield _event("content_block_start", index=index, content_block=block | empty)
     for delta in deltas:
         yield _event("content_block_delta", index=index, delta=delta)
     yield _event("content_block_stop", index=index)
 
 
-def _halves(text: str) -> list[str]:
+def halves(text: str) -> list[str]:
     return [text[: len(text) // 2], text[len(text) // 2 :]]
 
 
-def _event(kind: str, **fields: Any) -> bytes:
-    return f"event: {kind}\ndata: {json.dumps({'type': kind, **fields})}\n\n".encode()
+def _event(kind: str, **fields: Any) -> WireEvent:
+    return {"type": kind, **fields}

@@ -80,6 +80,10 @@ def objections(body: dict[str, Any], parts: list[Prefix]) -> Iterator[str]:
     yield from _order_objections(body["messages"])
     if sum("cache_control" in holder for holder in (body, *(part.block for part in parts))) > 4:
         yield "A maximum of 4 blocks with cache_control may be provided."
+    markers = (part.block["cache_control"] for part in parts if "cache_control" in part.block)
+    lifetimes = [marker.get("ttl", "5m") for marker in markers]
+    if lifetimes != sorted(lifetimes):
+        yield "A ttl='1h' cache_control block must not come after a ttl='5m' one."
     for part in parts[len(body.get("tools", ())) :]:
         yield from _block_objections(part.block)
         if part.block["type"] == "thinking" and part.block.get("signature") != part.digest:

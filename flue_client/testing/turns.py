@@ -1,5 +1,6 @@
 """What a scripted model can do in one turn."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -93,6 +94,32 @@ def finish(result: object) -> Block:
 
 def give_up(reason: str) -> Block:
     return call("give_up", reason=reason)
+
+
+def web_search(query: str, *urls: str) -> list[Block]:
+    """A search that the service ran, and what it found."""
+    found = [
+        {"type": "web_search_result", "url": url, "title": url, "encrypted_content": "made-up"}
+        for url in urls
+    ]
+    return _server_call("web_search", {"query": query}, found)
+
+
+def web_fetch(url: str, text: str) -> list[Block]:
+    page = {
+        "type": "document",
+        "source": {"type": "text", "media_type": "text/plain", "data": text},
+    }
+    fetched = {"type": "web_fetch_result", "url": url, "content": page}
+    return _server_call("web_fetch", {"url": url}, fetched)
+
+
+def _server_call(name: str, arguments: Block, result: object) -> list[Block]:
+    call_id = f"srvtoolu_{os.urandom(8).hex()}"
+    return [
+        {"type": "server_tool_use", "id": call_id, "name": name, "input": arguments},
+        {"type": f"{name}_tool_result", "tool_use_id": call_id, "content": result},
+    ]
 
 
 def _text(content: str | list[Block]) -> str:

@@ -100,6 +100,7 @@ class Workspace:
         folder = self._stack.enter_context(tempfile.TemporaryDirectory(prefix="flue-snapshots-"))
         self.snapshots = Snapshots(self.sandbox, Path(folder))
         checkpoints = Checkpoints(self.name, self.sandbox, self.snapshots, run.journal, run.events)
+        self._stack.callback(checkpoints.watch.close)
         self.baseline = await checkpoints.begin()
         if self.name == MAIN:
             await rewind(checkpoints, run.resume.history, run.events)

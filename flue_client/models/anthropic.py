@@ -9,6 +9,7 @@ from typing import Any
 
 import anthropic
 import httpx2
+from pydantic_core import to_json
 
 from flue_client.errors import ConfigError, ModelError
 from flue_client.models.base import (
@@ -69,7 +70,7 @@ class AnthropicProvider:
             stream = await self.call(
                 "post",
                 "/v1/messages",
-                body={**request_body(request, _worth_caching(request)), "stream": True},
+                **self._payload({**request_body(request, _worth_caching(request)), "stream": True}),
                 cast_to=object,
                 stream=True,
                 stream_cls=anthropic.AsyncStream[object],
@@ -77,6 +78,12 @@ class AnthropicProvider:
             async with stream:
                 async for event in stream:
                     assembler.add(event)
+
+    def _payload(self, body: dict[str, Any]) -> dict[str, Any]:
+        """Given a dict, the SDK copies the whole history first, which slows every later turn."""
+        if type(self.client) is anthropic.AsyncAnthropic:
+            return {"content": to_json(body)}
+        return {"body": body}  # The clouds' clients rewrite it.
 
     async def call(self, method: str, path: str, **options: Any) -> Any:
         try:

@@ -20,7 +20,7 @@ from flue_client.record.git_state import STAGED, STASH, GitState
 from flue_client.record.history import Placed
 from flue_client.record.journal import Journal
 from flue_client.record.snapshots import Snapshots, joined
-from flue_client.record.stamps import Stamps
+from flue_client.record.watch import Watch
 from flue_client.record.worktree import BULK, Version, WorkingFiles
 from flue_client.sandbox import Sandbox
 
@@ -51,7 +51,7 @@ class Checkpoints:
         self._snapshots = snapshots
         self._journal = journal
         self._events = events
-        self._stamps = Stamps(())
+        self.watch = Watch()
         self._stash = self.git.stash
         self._lock = asyncio.Lock()
         self._changing: Counter[str] = Counter()
@@ -60,8 +60,7 @@ class Checkpoints:
     async def begin(self) -> str:
         """Returns the first snapshot."""
         first, self.git_versions = await asyncio.gather(self.files.begin(), self.git.read())
-        # Taken afterwards, when the bulky folders are known; no command has run yet.
-        self._stamps = self._new_stamps()
+        self._extend_watch()
         return first
 
     async def announce(self) -> None:
@@ -91,7 +90,7 @@ class Checkpoints:
 
     async def record(self) -> None:
         async with self._lock:
-            if not self._stamps.unchanged():
+            if self.watch.saw_changes():
                 # Once begun it ends, or else the next change would be counted from the wrong state.
                 await _uninterrupted(asyncio.create_task(self._record()))
 
@@ -135,6 +134,7 @@ class Checkpoints:
             versions = {path: [now.get(path), version] for path, version in wanted.items()}
             self._events.emit(CheckoutChanged(self._name, [], _quoted(versions), restoring=True))
             await self._write(wanted)
+            self.watch.saw_changes()
             await self._look()
         return True
 
@@ -188,18 +188,16 @@ class Checkpoints:
             self._events.emit(CheckoutChanged(self._name, steps, _quoted(versions), shown, bundle))
 
     async def _look(self) -> None:
-        if not self._stamps.too_many or self.files.bulky.keys() != self._bulky_when_stamped:
-            self._stamps = self._new_stamps()
         self._stash = self.git.stash
         try:
             await self.files.update()
         except GitError:  # A process in the background removed a file just as git came to it.
             await self.files.update()
         self.git_versions = await self.git.read()
+        self._extend_watch()
 
-    def _new_stamps(self) -> Stamps:
-        self._bulky_when_stamped = set(self.files.bulky)
-        return Stamps(itertools.chain(self.git.paths(), self.files.paths()))
+    def _extend_watch(self) -> None:
+        self.watch.cover(itertools.chain(self.git.folders(), self.files.folders()))
 
     async def _keep_files(self, versions: Mapping[str, list[Version]]) -> None:
         names = {_blob_name(version) for pair in versions.values() for version in pair if version}

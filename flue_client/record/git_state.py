@@ -33,7 +33,7 @@ class GitState:
         self._repository = sandbox.repository
         self._staged: tuple[object, Version] = None, None
 
-    def paths(self) -> Iterator[str]:
+    def folders(self) -> Iterator[str]:
         """On the host: git renames files into place, so a change shows in one of these folders."""
         if repository := self._repository:
             on_host = repository.used == repository.own

@@ -54,14 +54,16 @@ class WorkingFiles:
         listings = self._snapshots.unstaged(self._index), self._ignored_entries(self._index)
         await self._stage(*await asyncio.gather(*listings))
 
-    def paths(self) -> Iterator[str]:
-        """On the host, with the folders: a change to the files shows in one of these."""
-
-        def keep(path: str) -> bool:
-            return os.path.basename(path) not in _CACHES and os.path.dirname(path) not in self.bulky
-
-        yield str(self._top)
-        yield from (f"{self._top}/{entry.path}" for entry in walk(self._top, keep))
+    def folders(self) -> Iterator[str]:
+        """On the host: those that hold the files."""
+        bulky = {f"{self._top}/{path}" for path in self.bulky}
+        pending = [str(self._top)]
+        while pending:
+            yield (folder := pending.pop())
+            if folder not in bulky:
+                with suppress(OSError), os.scandir(folder) as entries:
+                    inner = (each for each in entries if each.is_dir(follow_symlinks=False))
+                    pending += (each.path for each in inner if each.name not in _CACHES)
 
     async def differences(self, before: str, after: str) -> dict[str, list[Version]]:
         fields = split(await self._snapshots.git("diff-tree", "-r", "-z", before, after))

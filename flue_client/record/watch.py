@@ -1,0 +1,49 @@
+"""Seeing that nothing has changed without starting git, which most commands allow."""
+
+import ctypes
+import os
+import sys
+import threading
+from collections.abc import Iterable
+from contextlib import suppress
+
+MOST_FOLDERS = 20_000
+# From <sys/inotify.h>: modify, attrib, close_write, move, create, delete; onlydir, dont_follow.
+_CHANGES = 0x2 | 0x4 | 0x8 | 0xC0 | 0x100 | 0x200 | 0x1000000 | 0x2000000
+
+
+class Watch:
+    """On Linux's inotify. Where that cannot be had, anything may always have changed."""
+
+    def __init__(self) -> None:
+        self._libc = ctypes.CDLL(None)
+        flags = os.O_NONBLOCK | os.O_CLOEXEC
+        self._queue: int = self._libc.inotify_init1(flags) if sys.platform == "linux" else -1
+        self._watches: set[int] = set()
+        self._missed = False
+
+    def cover(self, folders: Iterable[str]) -> None:
+        """Watch what is directly in these folders too."""
+        known = len(self._watches)
+        for folder in folders if self._queue >= 0 else ():
+            watch = self._libc.inotify_add_watch(self._queue, os.fsencode(folder), _CHANGES)
+            if watch < 0 or len(self._watches) > MOST_FOLDERS:
+                return self.close()
+            self._watches.add(watch)
+        # A new folder could have changed between the last look and its watch.
+        self._missed = 0 < known < len(self._watches)
+        return None
+
+    def saw_changes(self) -> bool:
+        """Since it was last asked."""
+        seen = self._missed or self._queue < 0
+        with suppress(BlockingIOError):
+            while self._queue >= 0 and os.read(self._queue, 65536):
+                seen = True
+        return seen
+
+    def close(self) -> None:
+        if self._queue >= 0:
+            # The kernel takes several milliseconds over it.
+            threading.Thread(target=os.close, args=[self._queue], daemon=True).start()
+            self._queue = -1

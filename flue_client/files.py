@@ -1,5 +1,6 @@
 """Reading the text and YAML files that people write."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,11 @@ def parse_yaml(text: str, shown_as: str, first_line: int = 1) -> tuple[Any, dict
 
     def refuse(node: yaml.Node, problem: str) -> ConfigError:
         return ConfigError(f"{shown_as}:{node.start_mark.line + first_line}: {problem}.")
+
+    # Pasted from a web page, it looks like a space but makes YAML read something else.
+    if pasted := re.search(r"^ *(?:[\w-]+:|-)?\xa0", text, re.MULTILINE):
+        line = text.count("\n", 0, pasted.end()) + first_line
+        raise ConfigError(f"{shown_as}:{line}: this has a non-breaking space; type a plain one.")
 
     budget = MAX_FILE_BYTES // 10  # Aliases can make a small file huge.
 

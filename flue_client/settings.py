@@ -98,7 +98,8 @@ def load_dotenv(root: Path) -> dict[str, str]:
             raise ConfigError(f".env:{entry.original.line + blank_lines}: expected NAME=value.")
         if entry.key and entry.value is not None:
             values[entry.key] = entry.value
-    os.environ.update({name: value for name, value in values.items() if name not in os.environ})
+    for name, value in values.items():
+        os.environb.setdefault(name.encode(), value.encode())
     return values
 
 

@@ -16,7 +16,7 @@ _FRONT_MATTER = re.compile(
     r"(?:---|\.\.\.)[ \t]*$",
     re.MULTILINE,
 )
-_FIELD = re.compile(r"^([\w-]+)[ \t]*:[ \t]*(.*?)[ \t]*$", re.MULTILINE)
+_FIELD = re.compile(r"^([\w-]+)[ \t]*:[^\S\n]*(.*?)[ \t]*$", re.MULTILINE)
 
 
 @dataclass(frozen=True)

@@ -82,6 +82,7 @@ def test_only_the_result_is_on_standard_output(project, model):
         ({}, ["work", "--issue-number", "1", "--max-cost", "lots"], "--max-cost"),
         ({}, ["work", "--resume"], "No run of work"),
         ({".flue/config.yaml": "\nmodle: x"}, ["work"], "config.yaml:2: there is no setting"),
+        ({".flue/config.yaml": "model:\xa0x"}, ["work"], "config.yaml:1: this has a non-breaking"),
         ({".env": "A=1\nnonsense here"}, ["work"], ".env:2"),
         ({".flue/workflows/b.py": "\ndef ("}, ["b"], ".flue/workflows/b.py:2"),
         ({".flue/workflows/b.py": "import nowhere"}, ["b"], "b.py:1: ModuleNotFoundError"),

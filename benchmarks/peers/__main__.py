@@ -1,18 +1,21 @@
+import itertools
 import random
 import statistics
 import tempfile
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
 import click
 import platformdirs
 
-from benchmarks.peers import report, trial
+from benchmarks.peers import report, sessions, trial
 from benchmarks.peers.contenders import NAMES, Contender, contenders, install
-from benchmarks.peers.scenarios import TIMED, Scenario, make_repository
+from benchmarks.peers.projects import HELD_OUT, TUNING, Project
+from benchmarks.peers.scenarios import TIMED, Scenario, commit_all, make_repository
 
-SCENARIOS = [scenario.name for scenario in TIMED]
+SESSIONS = {"sessions": TUNING, "held-out": HELD_OUT}
+SCENARIOS = [*(scenario.name for scenario in TIMED), *SESSIONS]
 
 Figure = tuple[str, str, float]
 """A measure, a contender and one reading."""
@@ -42,21 +45,25 @@ def main(
 ) -> None:
     """Run flue-client and its peers against one scripted server; -c and -s pick some.
 
-    It needs Linux, bubblewrap, git, ip, unshare, uv, and Node 22 or later.
+    It needs Linux, bubblewrap, git, ip, unshare, uv and Node 22 or later; the sessions also
+    need go, cargo and apt-get.
     """
+    groups = {name: projects for name, projects in SESSIONS.items() if name in chosen}
     if not trial.is_isolated():
         if not no_install:
             install(folder, list(names), python, old_python)
+        for project in itertools.chain(*groups.values()):
+            sessions.record(project, folder)
         trial.restart_isolated()
     field = [contender for contender in contenders(folder) if contender.name in names]
     readings: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         make_repository(root := Path(scratch, "repository"))
+        parts = [_time(one, field, root, rounds) for one in TIMED if one.name in chosen]
+        parts += [_bill(name, projects, field, root, folder) for name, projects in groups.items()]
         try:
-            for scenario in TIMED:
-                if scenario.name in chosen:
-                    for measure, name, reading in _time(scenario, field, root, rounds):
-                        readings[measure][name].append(reading)
+            for measure, name, reading in itertools.chain(*parts):
+                readings[measure][name].append(reading)
         except trial.TrialFailed as failure:
             raise click.ClickException(str(failure)) from None
     medians = {
@@ -78,6 +85,27 @@ def _time(scenario: Scenario, field: list[Contender], root: Path, rounds: int) -
             timed = trial.run(contender, scenario, root)
             yield f"{scenario.name}, s", contender.name, timed.seconds
             yield f"{scenario.name}, CPU s", contender.name, timed.cpu_seconds
+
+
+def _bill(
+    group: str, projects: list[Project], field: list[Contender], root: Path, folder: Path
+) -> Iterator[Figure]:
+    """Tokens are the same from run to run, so each session is run once."""
+    billed: Counter[str] = Counter()
+    complete: Counter[str] = Counter()
+    for project in projects:
+        click.echo(f"{project.name} ...", err=True)
+        session = sessions.load(project, folder)
+        scenario = session.stage(root)
+        commit_all(root)
+        for contender in field:
+            done = trial.run(contender, scenario, root)
+            billed[contender.name] += (tokens := done.billed_tokens())
+            complete[contender.name] += session.percent_complete(done.results())
+            yield f"{project.name} ({session.kilobytes} KB), tokens", contender.name, tokens
+    for name, tokens in billed.items():
+        yield f"{group}, mean billed tokens", name, tokens // len(projects)
+        yield f"{group}, % of results complete", name, complete[name] / len(projects)
 
 
 main()

@@ -15,8 +15,8 @@ FILES = 2000
 @dataclass(frozen=True)
 class Command:
     text: str
-    proof: str
-    """What its result holds only if it really ran."""
+    proofs: Sequence[str]
+    """Its result holds one of these only if it really ran."""
 
 
 @dataclass(frozen=True)
@@ -34,12 +34,14 @@ def _serial(number: int) -> str:
 
 
 def _look(number: int) -> Command:
-    return Command(f"head -n 5 {_path(number)}", _serial(number))
+    return Command(f"head -n 5 {_path(number)}", [_serial(number)])
 
 
 def _change(number: int) -> Command:
     path = _path(number)
-    return Command(f"sed -i s/serial/changed/ {path} && head -n 1 {path}", f"-{number * 7919}-end")
+    return Command(
+        f"sed -i s/serial/changed/ {path} && head -n 1 {path}", [f"changed-{number * 7919}"]
+    )
 
 
 def _turns(command: Callable[[int], Command], count: int) -> list[Command]:

@@ -17,6 +17,7 @@ from typing import Any, NoReturn
 from benchmarks.peers.contenders import Contender
 from benchmarks.peers.scenarios import Scenario, reset
 from benchmarks.peers.server import ANSWER, ScriptedModel
+from flue_client.terminal import as_displayed
 from flue_client.testing import rules
 from flue_client.testing.model import API_KEY
 
@@ -45,25 +46,25 @@ class Trial:
     def preamble_tokens(self) -> int:
         return rules.prefixes({**json.loads(self.bodies[-1]), "messages": []})[-1].tokens
 
-    def billed_tokens(self) -> float:
+    def billed_tokens(self) -> int:
         cache: set[str] = set()
         total = 0.0
         for body in map(json.loads, self.bodies):
             counts, entries = rules.bill(body, rules.prefixes(body), cache)
             cache |= entries
             total += sum(count * _PRICES[kind] for kind, count in counts.items())
-        return total
+        return round(total)
 
 
 def is_isolated() -> bool:
     return os.getpid() == 1
 
 
-def restart_isolated(*arguments: str) -> NoReturn:
+def restart_isolated() -> NoReturn:
     """With loopback as the only network, and where every other process is the contender's."""
     spaces = ["--net", "--pid", "--mount-proc", "--kill-child"]
     spaces += ["--map-root-user"] if os.geteuid() else []
-    start = ["sh", "-c", 'ip link set lo up && exec "$@"', "-", *sys.orig_argv, *arguments]
+    start = ["sh", "-c", 'ip link set lo up && exec "$@"', "-", sys.executable, *sys.orig_argv[1:]]
     os.execvp("unshare", ["unshare", *spaces, *start])
 
 
@@ -91,9 +92,9 @@ def run(contender: Contender, scenario: Scenario, root: Path, *, weigh: bool = F
     if done.returncode or ANSWER.encode() not in done.stdout:
         said = (done.stdout + done.stderr).decode(errors="replace")[-2000:]
         raise TrialFailed(f"{contender.name} did not finish {scenario.name}:\n{said}")
-    results = trial.results()
+    results = [as_displayed(result) for result in trial.results()]
     for number, asked in enumerate(scenario.commands):
-        if number >= len(results) or asked.proof not in results[number]:
+        if number >= len(results) or not any(proof in results[number] for proof in asked.proofs):
             shown = results[number : number + 1]
             raise TrialFailed(f"{contender.name} did not run `{asked.text}`: {shown}")
     return trial

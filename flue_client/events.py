@@ -14,6 +14,7 @@ from flue_client.usage import Usage
 Status = Literal["done", "skipped", "failed", "limit", "interrupted"]
 
 current_step: ContextVar[str | None] = ContextVar("current_step", default=None)
+current_call: ContextVar[str | None] = ContextVar("current_call", default=None)
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,8 @@ if TYPE_CHECKING:
     from flue_client.state import State
     from flue_client.tools.mcp import MCPServers
 
+NUMBER_ARGUMENTS = ("issue_number", "pr_number")
+
 
 @dataclass(frozen=True)
 class RunOptions:
@@ -82,8 +84,8 @@ class Run:
     arguments: dict[str, Any] = field(default_factory=dict)
     """As they were given, in JSON values."""
     event: Event | None = None
-    number: int | None = None
-    """The issue or pull request that the run is about."""
+    result: Any = None
+    """In JSON values."""
     state: State | None = None
     """Once the workflow has asked for it."""
     resume: Resume = field(init=False)
@@ -125,6 +127,13 @@ class Run:
 
             self.event = parse_event(first.event["name"], first.event["payload"])
             self.event = self.event.model_copy(update=first.event["admitted"])
+
+    @property
+    def number(self) -> int | None:
+        """The issue or pull request that the run is about."""
+        given = (str(self.arguments.get(name)) for name in NUMBER_ARGUMENTS)
+        from_event = self.event.issue_number if self.event else None
+        return next((int(text) for text in given if text.isdecimal()), from_event)
 
     @cached_property
     def sandboxed(self) -> Settings:

@@ -6,20 +6,18 @@ import os
 import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing, asynccontextmanager, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from flue_client.agent.instructions import as_json_values
 from flue_client.client import FlueClient
-from flue_client.errors import ConfigError, LimitError
+from flue_client.errors import LimitError
 from flue_client.events import Events, RunFinished, RunStarted, Status
 from flue_client.imports import project_imports, seal
 from flue_client.project import find_root, find_workflow
 from flue_client.record.opening import open_record
-from flue_client.run import Run, RunOptions
+from flue_client.run import NUMBER_ARGUMENTS, Run, RunOptions
 from flue_client.sandbox import mend_checkout
-from flue_client.secrets import REDACTED
 from flue_client.settings import load_dotenv, load_settings
 from flue_client.tracebacks import describe
 from flue_client.workflow import Workflow, load_workflow
@@ -27,8 +25,6 @@ from flue_client.workspace import Workspace
 
 if TYPE_CHECKING:
     from flue_client.github.event import Event
-
-_NUMBERS = ("issue_number", "pr_number")
 
 
 async def run_workflow(name: str, options: RunOptions | None = None, /, **arguments: Any) -> Any:
@@ -47,10 +43,8 @@ async def connect(
     options, events = options or RunOptions(), Events()
     async with open_project(options, events) as root:
         run = Run(name, root, load_settings(root, flags=options.flags), options, events, proxies)
-        async with aclosing(run), open_record(run, {}):
-            with _reported(run):
-                async with _open_client(run, eager=False) as flue:
-                    yield flue
+        async with open_record(run, {}), attempt(run) as flue:
+            yield flue
 
 
 @asynccontextmanager
@@ -73,10 +67,8 @@ async def execute(
     run = Run(workflow.name, workflow.root, settings, options, events, workflow.proxies)
     for error in workflow.missing_skills(run.skills):
         raise error
-    async with aclosing(run), open_record(run, given) as history:
-        if history.attempts:
-            given = _same_arguments(run, history.attempts[0].arguments, given)
-        elif event := _load_event(options):
+    async with open_record(run, given) as given:
+        if not run.resume.attempt and (event := _load_event(options)):
             from flue_client.github.guard import Skip, admit
 
             verdict = await admit(event, workflow.triggers, run.connection, workflow=run.name)
@@ -87,45 +79,39 @@ async def execute(
             given = _arguments_from(verdict, workflow) | given
         arguments = workflow.validate(given)
         run.arguments = as_json_values(given, "The arguments")
-        run.number = _own_number(run)
         if not run.replaying:
             run.settings = run.sandboxed
-        with _reported(run) as outcome:
-            async with _open_client(run, eager=True) as flue:
-                result = await workflow.function(flue, **arguments)
-                run.awaits.check(at_end=True)
-                outcome.result = as_json_values(result, f"The result of {workflow.name}")
+        async with attempt(run, sandbox_first=True) as flue:
+            result = await workflow.function(flue, **arguments)
+            run.awaits.check(at_end=True)
+            run.result = as_json_values(result, f"The result of {workflow.name}")
         return result
 
 
-@dataclass
-class Outcome:
-    result: Any = None
-    """In JSON values."""
-
-
 @asynccontextmanager
-async def _open_client(run: Run, *, eager: bool) -> AsyncIterator[FlueClient]:
+async def attempt(run: Run, *, sandbox_first: bool = False) -> AsyncIterator[FlueClient]:
+    """Gives the client of a run whose record is open, and reports how the block ends."""
     seal(run.root)  # The workflow may have added to the import path.
-    async with aclosing(Workspace(run)) as workspace:
-        if eager:
-            await workspace.ready()
-        try:
-            with run.awaits.explaining():
-                yield FlueClient(run, workspace)
-        finally:
-            await run.awaits.cancel_stragglers()
-    if run.state and not run.replaying:
-        await run.state.save()
+    with _reported(run):
+        async with aclosing(Workspace(run)) as workspace:
+            if sandbox_first:
+                await workspace.ready()
+            try:
+                with run.awaits.explaining():
+                    yield FlueClient(run, workspace)
+            finally:
+                await run.awaits.cancel_stragglers()
+        if run.state and not run.replaying:
+            await run.state.save()
 
 
 @contextmanager
-def _reported(run: Run) -> Iterator[Outcome]:
-    started, outcome = time.monotonic(), Outcome()
+def _reported(run: Run) -> Iterator[None]:
+    started = time.monotonic()
 
     def finish(status: Status, error: str | None) -> None:
         seconds = time.monotonic() - started
-        run.events.emit(RunFinished(status, outcome.result, error, run.budget.usage, seconds))
+        run.events.emit(RunFinished(status, run.result, error, run.budget.usage, seconds))
 
     trigger = None
     if event := run.event:
@@ -134,7 +120,7 @@ def _reported(run: Run) -> Iterator[Outcome]:
     root = str(run.root)
     run.events.emit(RunStarted(run.id, run.name, run.arguments, root, run.gate.dry_run, trigger))
     try:
-        yield outcome
+        yield
     except BaseException as error:
         finish(status_of(error), describe(error))
         raise
@@ -159,28 +145,11 @@ def _load_event(options: RunOptions) -> Event | None:
     return load_event(Path(options.event) if options.event else None)
 
 
-def _same_arguments(run: Run, recorded: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
-    """The record's arguments. Secrets are not in it, so those have to be given again."""
-    for name, value in run.events.secrets.redact(as_json_values(given, "The arguments")).items():
-        if str(recorded.get(name)) != str(value):
-            raise ConfigError(f"{run.id} was run with another {name}; leave it out to resume.")
-    for name in recorded.keys() - given.keys():
-        if REDACTED in str(recorded[name]) and not run.replaying:
-            raise ConfigError(f"The argument {name} holds a secret; give it again to resume.")
-    return recorded | given
-
-
 def _arguments_from(event: Event, workflow: Workflow) -> dict[str, Any]:
-    offered = {name: getattr(event, name) for name in _NUMBERS} | event.inputs
+    offered = {name: getattr(event, name) for name in NUMBER_ARGUMENTS} | event.inputs
     known = {name: offered[name] for name in workflow.arguments if name in offered}
     return {
         name: workflow.from_text(name, [value]) if isinstance(value, str) else value
         for name, value in known.items()
         if value not in (None, "")
     }
-
-
-def _own_number(run: Run) -> int | None:
-    given = (str(run.arguments.get(name)) for name in _NUMBERS)
-    from_event = run.event.issue_number if run.event else None
-    return next((int(text) for text in given if text.isdecimal()), from_event)

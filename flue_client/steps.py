@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_json
 
-from flue_client.events import Event, StepFinished, StepStarted, current_step
+from flue_client.events import Event, StepFinished, StepStarted, current_call, current_step
 from flue_client.keys import Keys, digest
 from flue_client.record.history import Recorded
 from flue_client.record.resume import is_models_own_failure, recorded_error
@@ -76,7 +76,9 @@ class Steps:
         self, step: Step, perform: Callable[[], Awaitable[T]], returns: TypeAdapter[T]
     ) -> T:
         resume, parent = self._run.resume, current_step.get()
-        key = self._keys.next(self._workspace.name, parent, step.kind, resume.portable(step.inputs))
+        # Two tool calls may ask for the same, and a resume must not take one for the other.
+        place = self._workspace.name, parent, current_call.get()
+        key = self._keys.next(*place, step.kind, resume.portable(step.inputs))
         earlier = resume.claim(key)
         if step.uses_checkout:
             await self._workspace.ready()

@@ -4,12 +4,11 @@ import asyncio
 import contextlib
 import itertools
 from collections.abc import Callable, Sequence
-from contextvars import ContextVar
 from dataclasses import dataclass
 
 from flue_client.agent.limits import Limits
 from flue_client.errors import LimitError, nearest
-from flue_client.events import Event, Stopped, ToolFinished, ToolStarted
+from flue_client.events import Event, Stopped, ToolFinished, ToolStarted, current_call
 from flue_client.models.base import Block
 from flue_client.terminal import as_displayed
 from flue_client.tools.base import Content, Tool, ToolError
@@ -18,8 +17,6 @@ from flue_client.workspace import Workspace
 
 # What cannot be opened later is cut only when it is huge.
 CHARACTERS_WITHOUT_READER = 100_000
-
-current_call: ContextVar[str | None] = ContextVar("current_call", default=None)
 
 
 @dataclass
@@ -69,7 +66,7 @@ class ToolRunner:
         if tool is None:
             hint = nearest(call["name"], ["finish", "give_up", *(t.name for t in self.tools)])
             return f"There is no tool {call['name']!r}{hint}", True
-        current_call.set(call["id"])
+        token = current_call.set(call["id"])
         try:
             return await tool.call(call["input"]), False
         except (LimitError, Stopped):
@@ -82,6 +79,8 @@ class ToolRunner:
             return f"{error.filename}: {error.strerror}. Check the path, or list its folder.", True
         except Exception as error:
             return f"{type(error).__name__}: {error}\nMend the arguments or try another way.", True
+        finally:
+            current_call.reset(token)
 
     async def _fit(self, text: str) -> str:
         # Redacted first, since half a secret would not be recognised.

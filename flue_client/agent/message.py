@@ -1,6 +1,5 @@
 """A run that sends one message to an agent."""
 
-from contextlib import aclosing
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +8,7 @@ from flue_client.errors import ConfigError
 from flue_client.events import Events
 from flue_client.record.opening import open_record
 from flue_client.run import Run, RunOptions
-from flue_client.runner import _open_client, _reported, _same_arguments
+from flue_client.runner import attempt
 from flue_client.settings import load_settings
 
 
@@ -18,13 +17,10 @@ async def send_message(
 ) -> None:
     """`given` has the `message`, `id` and `data`. A resumed run has them from its record."""
     run = Run(agent.name, root, load_settings(root, flags=options.flags), options, events)
-    async with aclosing(run), open_record(run, given) as history:
-        if history.attempts:
-            given = _same_arguments(run, history.attempts[0].arguments, given)
+    async with open_record(run, given) as given:
         if not given.get("message", "").strip():
             raise ConfigError(f'{agent.name} is an agent, so give it a message with -m "...".')
         run.arguments = given
-        with _reported(run) as outcome:
-            async with _open_client(run, eager=False) as flue:
-                session = flue.session(given.get("id"), agent=agent, data=given.get("data"))
-                outcome.result = await session.prompt(given["message"], model=options.model)
+        async with attempt(run) as flue:
+            session = flue.session(given.get("id"), agent=agent, data=given.get("data"))
+            run.result = await session.prompt(given["message"], model=options.model)

@@ -9,20 +9,22 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from flue_client.agent.instructions import as_json_values
 from flue_client.errors import ConfigError
 from flue_client.keys import digest
 from flue_client.record.catalog import find_run, log_of, new_run_id, prune
 from flue_client.record.history import History
 from flue_client.record.journal import Journal, read_journal
 from flue_client.record.store import Locked, Store
+from flue_client.secrets import REDACTED
 
 if TYPE_CHECKING:
     from flue_client.run import Run
 
 
 @asynccontextmanager
-async def open_record(run: Run, arguments: dict[str, Any]) -> AsyncIterator[History]:
-    """Names the run, has it take up its earlier attempts, and journals what happens inside."""
+async def open_record(run: Run, arguments: dict[str, Any]) -> AsyncIterator[dict[str, Any]]:
+    """Names the run and journals what happens inside. Gives the arguments to go on with."""
     async with AsyncExitStack() as stack:
         if run.options.replay is not None:
             history = read_record(run.store, run.options.replay)
@@ -42,7 +44,9 @@ async def open_record(run: Run, arguments: dict[str, Any]) -> AsyncIterator[Hist
             run.journal = Journal(run.store, log)
             stack.enter_context(run.events.listening(run.journal))
         run.take_up(history)
-        yield history
+        stack.push_async_callback(run.aclose)
+        earlier = history.attempts
+        yield _same_arguments(run, earlier[0].arguments, arguments) if earlier else arguments
 
 
 def read_record(store: Store, name: str | Path) -> History:
@@ -58,6 +62,17 @@ def read_record(store: Store, name: str | Path) -> History:
     if not history.attempts:
         raise ConfigError(f"{name} holds no run.")
     return history
+
+
+def _same_arguments(run: Run, recorded: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """The record's arguments. Secrets are not in it, so those have to be given again."""
+    for name, value in run.events.secrets.redact(as_json_values(given, "The arguments")).items():
+        if str(recorded.get(name)) != str(value):
+            raise ConfigError(f"{run.id} was run with another {name}; leave it out to resume.")
+    for name in recorded.keys() - given.keys():
+        if REDACTED in str(recorded[name]) and not run.replaying:
+            raise ConfigError(f"The argument {name} holds a secret; give it again to resume.")
+    return recorded | given
 
 
 def _choose_id(run: Run, arguments: dict[str, Any]) -> str:

@@ -14,10 +14,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-from flue_client.agent.calls import current_call
 from flue_client.agent.task import check_positive
 from flue_client.errors import ConfigError, nearest
-from flue_client.events import ToolsListed
+from flue_client.events import ToolsListed, current_call
 from flue_client.extras import require
 from flue_client.gate import Write
 from flue_client.images import image_block

@@ -7,7 +7,6 @@ from contextvars import ContextVar
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from flue_client.agent.calls import current_call
 from flue_client.agent.conversation import Conversation
 from flue_client.agent.limits import BudgetSpent
 from flue_client.agent.loop import Setup
@@ -72,8 +71,7 @@ async def _perform(
     if not prompt.strip():
         raise ToolError("Say in the prompt what is to be done.")
     limits: Options = {"max_turns": options.get("max_turns"), "timeout": options.get("timeout")}
-    # The same words may be handed on twice, and a resume must not take one for the other.
-    task = Task("task", label, prompt, options=limits, inputs={"call": current_call.get()})
+    task = Task("task", label, prompt, options=limits)
     token = _depth.set(_depth.get() + 1)
     try:
         return str(await tasks.perform(task, setup=setup, conversation=conversation))

@@ -352,3 +352,17 @@ async def test_only_the_failing_command_that_ended_the_run_is_tried_again(projec
     project.git("branch", "mended")
     await project.run(resume=True)
     assert live(project) == [flaky]
+
+
+async def test_a_later_tool_call_does_not_get_the_result_of_an_earlier_one(project, model):
+    project.workflow("""
+        async def run(flue):
+            async def count():
+                return (await flue.shell("echo x >> f; wc -l < f")).stdout.strip()
+
+            return await flue.prompt("Count.", tools=[count])
+    """)
+    model.script(call("count"), Fault(401), call("count"), lambda asked: asked.last)
+    with pytest.raises(ModelError):
+        await project.run()
+    assert await project.run(resume=True) == "2"

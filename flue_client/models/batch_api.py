@@ -9,6 +9,7 @@ from datetime import datetime
 from typing import Any, cast
 
 import httpx2
+from pydantic_core import to_json
 
 from flue_client.models.anthropic import (
     STATUS_OF_TYPE,
@@ -61,18 +62,19 @@ class BatchApi:
     ) -> tuple[str, list[str]]:
         """Sends as many as fit. Returns the batch's id and its entries."""
         entries, began, unsure = _entries(requests), time.time(), False
+        body = b'{"requests":[%b]}' % b",".join(entries.values())
 
         async def attempt() -> str:
             nonlocal unsure
             if unsure and (made := await self._find(len(entries), began, known)):
                 return made
             try:
-                return str((await self._ask("post", _PATH, body={"requests": entries}))["id"])
+                return str((await self._ask("post", _PATH, content=body))["id"])
             except ConnectionLost:
                 unsure = True
                 raise
 
-        return await self._models.retrying(attempt), [entry["custom_id"] for entry in entries]
+        return await self._models.retrying(attempt), list(entries)
 
     async def has_ended(self, batch: str) -> bool:
         try:
@@ -109,18 +111,18 @@ class BatchApi:
             return await self._provider.call(method, path, cast_to=object, **options)
 
 
-def _entries(requests: dict[str, Request]) -> list[dict[str, Any]]:
+def _entries(requests: dict[str, Request]) -> dict[str, bytes]:
     """Entries run in any order within hours, so only what they share is cached, and for long."""
     openings = Counter(map(_opening, requests.values()))
-    entries: list[dict[str, Any]] = []
+    entries: dict[str, bytes] = {}
     size = 0
     for name, request in requests.items():
         marks = [(0, 0)] if openings[_opening(request)] > 1 else []
-        entry = {"custom_id": name, "params": request_body(request, marks, ttl="1h")}
-        size += len(json.dumps(entry))
+        entry = to_json({"custom_id": name, "params": request_body(request, marks, ttl="1h")})
+        size += len(entry)
         if entries and (size > MOST_BYTES or len(entries) == MOST_ENTRIES):
             break
-        entries.append(entry)
+        entries[name] = entry
     return entries
 
 

@@ -89,8 +89,9 @@ class Batches:
             raise ConfigError(f"batch=True needs an anthropic/ model, not {request.model}.")
         if self._run.options.provider:  # A test's script answers at once.
             return await asyncio.create_task(self._run.models.complete(request), context=_direct())
+        # The same in every attempt at the run, which is how a resume finds its reply.
+        entry = digest(current_step.get(), vars(request))
         for _ in range(ATTEMPTS):
-            entry = self._entry(request)
             async with away():
                 if entry not in self._outcomes:
                     await self._wait(entry, request)
@@ -103,13 +104,6 @@ class Batches:
             except TransientError as error:
                 fault = error
         raise ModelError(f"After {ATTEMPTS} batches: {fault}")
-
-    def _entry(self, request: Request) -> str:
-        """The same in every attempt at the run, which is how a resume finds its reply."""
-        entry = digest(current_step.get(), vars(request))
-        while entry in self._waiting:
-            entry = digest(entry)
-        return entry
 
     async def _wait(self, entry: str, request: Request) -> None:
         arrival = asyncio.get_running_loop().create_future()

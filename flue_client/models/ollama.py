@@ -8,9 +8,10 @@ from urllib.parse import urlsplit
 
 import anthropic
 
+from flue_client.agent.conversation import estimate_tokens
 from flue_client.errors import ConfigError
 from flue_client.models.anthropic import AnthropicProvider
-from flue_client.models.base import Reply, Request
+from flue_client.models.base import ContextFull, Reply, Request
 from flue_client.models.transport import client_options
 
 
@@ -28,9 +29,11 @@ class Ollama(AnthropicProvider):
         if request.model_id not in self._windows:
             self._windows[request.model_id] = await self._window(request.model_id)
         reply.window = self._windows[request.model_id]
+        if reply.window and _tokens_at_least(request, reply) >= reply.window:
+            raise ContextFull(f"The conversation is too long for {request.model}.")
 
     async def _window(self, model: str) -> int | None:
-        """What the model was loaded with. Past that, Ollama drops messages without a word."""
+        """What the model was loaded with. Past that, Ollama cuts the prompt without a word."""
         with suppress(anthropic.APIError, LookupError, TypeError):
             for loaded in (
                 await self.client.get("/api/ps", cast_to=object, options={"timeout": 5})
@@ -38,6 +41,12 @@ class Ollama(AnthropicProvider):
                 if loaded["name"].lower() in (model.lower(), f"{model.lower()}:latest"):
                     return int(loaded["context_length"])
         return None
+
+
+def _tokens_at_least(request: Request, reply: Reply) -> int:
+    """Ollama counts only what it kept, and our estimate is made to err on the high side."""
+    estimate = sum(estimate_tokens(message["content"]) for message in request.messages)
+    return max(reply.usage.tokens - reply.usage.output_tokens, estimate // 2)
 
 
 def _host() -> str:

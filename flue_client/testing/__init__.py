@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from flue_client.testing.turns import call as call
     from flue_client.testing.turns import finish as finish
     from flue_client.testing.turns import give_up as give_up
+    from flue_client.testing.turns import web_fetch as web_fetch
+    from flue_client.testing.turns import web_search as web_search
 else:
     __getattr__ = exports(
         __name__,
@@ -22,6 +24,16 @@ else:
             "bench": ["Bench"],
             "github": ["FakeGitHub"],
             "model": ["FakeModel"],
-            "turns": ["Asked", "Fault", "Turn", "bash", "call", "finish", "give_up"],
+            "turns": [
+                "Asked",
+                "Fault",
+                "Turn",
+                "bash",
+                "call",
+                "finish",
+                "give_up",
+                "web_fetch",
+                "web_search",
+            ],
         },
     )

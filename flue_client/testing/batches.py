@@ -53,7 +53,7 @@ class FakeBatches:
         with self._lock:
             batches = {batch.id: batch for batch in self.submitted}
             match request.method, request.path.removeprefix(PATH).split("/")[1:]:
-                case "POST", []:
+                case "POST", [] if request.headers.get_content_type() == "application/json":
                     return self._create(request.json().get("requests"))
                 case "GET", []:
                     newest = [self._shown(batch) for batch in reversed(self.submitted[-20:])]

@@ -130,7 +130,7 @@ class FakeModel(FakeServer):
         for tool in body.get("tools", ()):
             if "input_schema" not in tool and tool.get("type") not in self.server_tools:
                 return self.refuse(400, f"tools: {tool.get('type')} is not supported")
-        if parts[-1].tokens > self.window:
+        if parts[-1].tokens > self.window and self.too_long:
             return Fault(400, self.too_long.format(tokens=parts[-1].tokens, window=self.window))
         move = self._next_move(Asked(body))
         if isinstance(move, Fault):

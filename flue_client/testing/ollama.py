@@ -7,6 +7,7 @@ from flue_client.testing.turns import Fault
 
 class FakeOllama(FakeModel):
     server_tools = ()
+    too_long = ""  # It cuts the prompt, and answers.
 
     @property
     def env(self) -> dict[str, str]:

@@ -65,3 +65,11 @@ async def test_ollama_says_how_large_the_window_is(serve, ask, project, window, 
     server.otherwise = lambda asked: "Done."
     await ask(tools=[add])
     assert any("Summarising" in note.text for note in project.seen(Note)) == compacts
+
+
+async def test_an_answer_to_a_prompt_that_ollama_cut_is_not_taken(serve, ask):
+    server = serve("ollama")
+    server.window = 4096
+    server.script(Turn("Half read.", usage={"input_tokens": 4096}))
+    with pytest.raises(ModelError, match="too long for ollama/smol"):
+        await ask(args="word " * 5000)

@@ -147,3 +147,9 @@ async def test_a_replay_needs_no_server(model, project, tmp_path):
     await project.run(run_id="first")
     script.unlink()
     assert await project.run(replay="first") == "Done."
+
+
+async def test_the_manuals_example(model, documented, url):
+    os.environ.update(NOTES_URL=url, NOTES_TOKEN="made-up-mcp-token")
+    model.script(call("count"), lambda asked: f"{asked.last} notes")
+    assert await documented.run("lookup", args={"question": "How many?"}) == "0 notes"

@@ -2,8 +2,7 @@ import pytest
 
 from flue_client import ConfigError
 from flue_client.events import RunFinished
-from flue_client.testing import Turn
-from flue_client.testing.turns import web_fetch, web_search
+from flue_client.testing import Turn, web_fetch, web_search
 
 FREE = {"input_tokens": 0, "output_tokens": 0, "cache_creation_input_tokens": 0}
 
@@ -41,3 +40,8 @@ async def test_a_provider_that_lacks_one_says_so(service, ask, tool):
     else:
         with pytest.raises(ConfigError, match=f"has no {tool}"):
             await ask(tools=[tool])
+
+
+async def test_the_manuals_example(model, documented):
+    model.script([*web_search("click"), *web_fetch("https://example.com/", "Faster."), "Speed."])
+    assert await documented.run("news", args={"package": "click"}) == "Speed."

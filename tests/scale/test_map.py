@@ -11,7 +11,7 @@ import pytest
 from flue_client import ConfigError, GaveUp, LimitError, MapError, RunOptions, connect
 from flue_client.cli import display
 from flue_client.events import ModelRequested, Note, StepFinished
-from flue_client.testing import Fault, Turn, bash, finish, give_up
+from flue_client.testing import FakeGitHub, Fault, Turn, bash, finish, give_up
 
 DOUBLE = """
     async def run(flue, count: int = 6):
@@ -267,6 +267,22 @@ async def test_items_edit_their_own_copies(project, model, number_in):
     model.otherwise = lambda a: "Done." if a.turn else bash(f"touch fix-{number_in(a)}")
     assert await project.run() == [f"?? fix-{n}" for n in range(4)]
     assert project.git("status", "--short") == ""
+
+
+async def test_items_open_their_own_pull_requests(project, client):
+    async def fix(name):
+        async with flue.worktree() as copy:
+            await copy.write(name, "Fixed\n")
+            await copy.github.open_pull(f"fix-{name}", f"Fix {name}", "")
+
+    with FakeGitHub() as hub:
+        os.environ.update(hub.env)
+        hub.seed(project.root)
+        async with client() as flue:
+            await flue.map(fix, ["a", "b", "c"], concurrency=2)
+        assert len(hub.pulls) == 3
+        for name in "abc":
+            assert [file.path for file in hub.git.changes("main", f"fix-{name}")] == [name]
 
 
 async def test_plain_output_has_progress_and_only_the_first_failures(client, monkeypatch):

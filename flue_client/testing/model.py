@@ -79,7 +79,7 @@ class FakeModel(FakeServer):
         if (request.method, request.path) == ("POST", "/v1/oauth/token"):
             return self._exchange(request.json())
         key = request.headers["x-api-key"] or request.headers["Authorization"] or ""
-        if key.removeprefix("Bearer ") not in (API_KEY, *self.tokens):
+        if key.removeprefix("Bearer ") not in (API_KEY, "ollama", *self.tokens):
             return self.refuse(401, "invalid x-api-key")
         if not request.headers["anthropic-version"]:
             return self.refuse(400, "anthropic-version: header is required")

@@ -6,6 +6,7 @@ _SEQUENCE = re.compile(
     r"\x1b(?:\[[0-?]*[ -/]*[@-~]|[\]PX^_][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)|[ -/]*[0-~])"
 )
 _REDRAWN = re.compile(r"^[^\n]*\r(?=[^\r\n])", re.MULTILINE)
+_TO_FIRST_COLUMN = re.compile(r"\x1b\[[01]?G")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -16,7 +17,7 @@ def plain(text: str) -> str:
 
 def as_displayed(output: str) -> str:
     """What a terminal would end up showing: a progress bar only in its last state."""
-    output = _SEQUENCE.sub("", output)
+    output = _SEQUENCE.sub("", _TO_FIRST_COLUMN.sub("\r", output))
     return plain(_REDRAWN.sub("", output) if "\r" in output else output)
 
 

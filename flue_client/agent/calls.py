@@ -12,11 +12,8 @@ from flue_client.events import Event, Stopped, ToolFinished, ToolStarted, curren
 from flue_client.models.base import Block
 from flue_client.terminal import as_displayed
 from flue_client.tools.base import Content, Tool, ToolError
-from flue_client.tools.output import OUTPUT_CHARACTERS, shorten
+from flue_client.tools.output import shorten
 from flue_client.workspace import Workspace
-
-# What cannot be opened later is cut only when it is huge.
-CHARACTERS_WITHOUT_READER = 100_000
 
 
 @dataclass
@@ -85,10 +82,10 @@ class ToolRunner:
     async def _fit(self, text: str) -> str:
         # Redacted first, since half a secret would not be recognised.
         text = self.workspace.events.secrets.redact(as_displayed(text))
-        limit = OUTPUT_CHARACTERS if can_open_files(self.tools) else CHARACTERS_WITHOUT_READER
-        if len(text) <= limit:
+        excerpt = shorten(text, can_reopen=can_open_files(self.tools))
+        if excerpt is None:
             return text
-        return shorten(text, await self.workspace.save(text), limit)
+        return f"{excerpt}\n[cut; read or grep all of it at {await self.workspace.save(text)}]"
 
 
 def can_open_files(tools: Sequence[Tool]) -> bool:

@@ -1,96 +1,125 @@
-"""Shortens long output for the model: the failures, the end and the start stay."""
+"""Chooses what the model sees of long output.
+
+A cut that the model must undo costs a turn, which is more than it saved. So files, diffs and
+whatever else is not understood stay whole up to a page, and only logs are cut sooner.
+"""
 
 import itertools
-import re
 from collections.abc import Iterable, Iterator
 
-OUTPUT_CHARACTERS = 6000
+from flue_client.tools.logs import Log
+
+# In characters.
+ALWAYS_WHOLE = 2000
+PAGE_CHARACTERS = 30_000
+EXCERPT = 6000
+REMAINDER = 12_000
+"""What a log may hold beside failures and chatter, such as debugging prints, and keep whole."""
 LONGEST_LINE = 400
+_SHORTEST_CUT = 40
 
-# From the surest sign of a failure to the weakest.
-_SIGNS = [
-    re.compile(pattern, re.MULTILINE)
-    for pattern in (
-        r"^(?:FAILED |ERROR[ :]|FAIL\b|E  |_{3,} .+ _{3,}$|\s*--- FAIL|\s*[●✕✗] (?!Console)|not ok"
-        r"|thread .+ panicked|panic:|---- .+ ----$|error(?:\[\w+\])?:|[\w.]*(?:Error|Exception)\b)",
-        r"FAILED|\b(?:[Ee]rror|fatal):|Traceback|[Aa]ssertion",
-    )
-]
-_CONTEXT = (1, -1, 2, 3, -2, 4, 5, -3, 6, 7, 8, 9, 10)
-_VARYING = re.compile(r"\d+")
-_PASSED = re.compile(r"\bPASS(?:ED)?\b|\.\.\. ok$|^\s*(?:✓|ok |=== (?:RUN|PAUSE|CONT))")
+_LINES_WALKED = 20_000
+_TABLE_LINES = 300
+"""So many like lines may still be a table in a file."""
+_NEARBY = (1, -1, 2, 3, -2, 4, 5, -3, 6, 7, 8, 9, 10)
 
 
-def shorten(text: str, saved_at: str, limit: int = OUTPUT_CHARACTERS) -> str:
-    """A selection of lines, with the numbers of those left out, for a text past the limit."""
-    lines = text.split("\n")
-    chosen = _Selection(lines)
-    chosen.fill(range(len(lines) - 1, -1, -1), until=limit * 0.25)
-    failures = list(_failures(text, lines))
-    chosen.add(failures, until=limit * 0.6)
-    chosen.add(_around(failures, lines, chosen), until=limit * 0.9)
-    chosen.fill(range(len(lines)), until=limit * (1 if not failures else 0.4), least=limit * 0.1)
-    return f"{chosen.render()}\n[cut from {len(lines)} lines; read or grep all of it at {saved_at}]"
+def shorten(text: str, *, can_reopen: bool = True) -> str | None:
+    """An excerpt that gives the numbers of the lines left out, or None to show it all."""
+    # What the model cannot open later is cut only when it is huge.
+    whole, size = (ALWAYS_WHOLE, EXCERPT) if can_reopen else (100_000, 100_000)
+    if len(text) <= whole:
+        return None
+    log = Log(text)
+    tests = log.is_test_run()
+    if len(text) <= PAGE_CHARACTERS and not tests and not _is_repetitive(log):
+        return None
+    excerpt = _excerpt(log, tests, size)
+    return excerpt if len(excerpt) < len(text) * 0.8 else None
 
 
-def _failures(text: str, lines: list[str]) -> Iterator[int]:
-    """The numbers of lines that look like failures, with two at most of any one shape."""
-    seen: dict[str, int] = {}
-    for sign in _SIGNS:
-        number, position = 0, 0
-        for match in itertools.islice(sign.finditer(text), 20_000):
-            number += text.count("\n", position, match.end())
-            position = match.end()
-            shape = _shape(lines[number])
-            seen[shape] = seen.get(shape, 0) + 1
-            if seen[shape] <= 2 and shape != "passed":
-                yield number
+def _is_repetitive(log: Log) -> bool:
+    count = len(log.lines)
+    return count > _TABLE_LINES and len(list(log.folded(range(count)))) < count / 4
 
 
-def _around(failures: list[int], lines: list[str], chosen: "_Selection") -> Iterator[int]:
-    """The first few failures get their whole context; the others get the nearest lines first."""
-    failures = [number for number in failures if number in chosen.numbers]
+def _excerpt(log: Log, tests: bool, size: int) -> str:
+    def telling(numbers: Iterable[int]) -> Iterator[int]:
+        walked = itertools.islice(numbers, _LINES_WALKED)
+        return log.folded(log.without_chatter(walked) if tests else walked)
+
+    everything = range(len(log.lines))
+    failures = list(log.failures())
+    reported = {number for failure in failures for number in (*failure.lines, *failure.gist)}
+    failures = [failure for failure in failures if not failure.repeated]
+
+    chosen = _Selection(log.lines, longest=max(LONGEST_LINE, size // len(log.lines)))
+    chosen.add(everything[-2:], until=size)
+    ending = telling(number for number in everything[-200:] if number not in reported)
+    chosen.add(reversed(list(ending)), until=size * 0.2)
+    for failure in failures:
+        chosen.add(failure.gist, until=size * 0.7)
+    for failure in failures:
+        chosen.add(_nearest_first(telling(failure.lines), failure.gist), until=size * 0.8)
+
+    rest = list(telling(number for number in everything if number not in reported))
+    if len(everything) <= _LINES_WALKED and chosen.cost(rest) <= REMAINDER:
+        chosen.add(rest, until=chosen.size + REMAINDER)
+        chosen.add((failure.gist[0] for failure in failures), until=chosen.size + size * 0.2)
+        return chosen.render()
+    troubles = [number for number in log.troubles() if number not in reported]
+    chosen.add(troubles, until=max(size * 0.6, chosen.size + size * 0.1))
+    shown = [number for number in troubles if number in chosen.numbers]
+    chosen.add(_surroundings(shown, everything), until=size * 0.9)
+    chosen.add(rest, until=size)
+    return chosen.render()
+
+
+def _nearest_first(numbers: Iterable[int], to: list[int]) -> list[int]:
+    return sorted(numbers, key=lambda number: min(abs(number - other) for other in to))
+
+
+def _surroundings(numbers: list[int], within: range) -> Iterator[int]:
+    """The first few get all of theirs; the others get the nearest lines first."""
     nearby = itertools.chain(
-        (number + distance for number in failures[:3] for distance in _CONTEXT),
-        (number + distance for distance in _CONTEXT for number in failures[3:]),
+        (number + distance for number in numbers[:3] for distance in _NEARBY),
+        (number + distance for distance in _NEARBY for number in numbers[3:]),
     )
-    return (n for n in nearby if 0 <= n < len(lines) and _shape(lines[n]) != "passed")
-
-
-def _shape(line: str) -> str:
-    line = line[:LONGEST_LINE]
-    return "passed" if _PASSED.search(line) else _VARYING.sub("0", line)
+    return (number for number in nearby if number in within)
 
 
 class _Selection:
-    def __init__(self, lines: list[str]) -> None:
+    def __init__(self, lines: list[str], longest: int) -> None:
         self._lines = lines
-        self._size = 0
+        self._longest = longest
         self.numbers: set[int] = set()
+        self.size = 0
+
+    def cost(self, numbers: list[int]) -> int:
+        """What these lines would add, with a marker before each stretch of them."""
+        new = set(numbers) - self.numbers
+        stretches = sum(n - 1 not in new and n - 1 not in self.numbers for n in new)
+        return sum(len(self._clipped(number)) + 1 for number in new) + 20 * stretches
 
     def add(self, numbers: Iterable[int], until: float) -> None:
         for number in numbers:
-            if self._size >= until:
+            if self.size >= until:
                 return
-            if number not in self.numbers:
-                alone = not {number - 1, number + 1} & self.numbers
-                self._size += min(len(self._lines[number]), LONGEST_LINE) + (20 if alone else 1)
-                self.numbers.add(number)
-
-    def fill(self, numbers: range, until: float, least: float = 0) -> None:
-        """Take lines in order, folding each run of like lines to its first three."""
-        runs = itertools.groupby(numbers[:2000], lambda number: _shape(self._lines[number]))
-        folded = (number for _, run in runs for number in itertools.islice(run, 3))
-        self.add(folded, max(until, self._size + least))
+            self.size += self.cost([number])
+            self.numbers.add(number)
 
     def render(self) -> str:
         shown, expected = [], 0
         for number in sorted(self.numbers):
-            if number > expected:
-                shown.append(f"[lines {expected + 1}-{number} cut]")
-            line = self._lines[number]
-            half = LONGEST_LINE // 2
-            cut = f"{line[:half]}[{len(line) - 2 * half} characters cut]{line[-half:]}"
-            shown.append(line if len(line) <= LONGEST_LINE else cut)
+            gap = self._lines[expected : min(number, expected + _SHORTEST_CUT)]
+            worth_cutting = sum(map(len, gap)) + len(gap) >= _SHORTEST_CUT
+            shown += [f"[lines {expected + 1}-{number} cut]"] if worth_cutting else gap
+            shown.append(self._clipped(number))
             expected = number + 1
         return "\n".join(shown)
+
+    def _clipped(self, number: int) -> str:
+        line, half = self._lines[number], self._longest // 2
+        if len(line) <= self._longest:
+            return line
+        return f"{line[:half]}[{len(line) - 2 * half} characters cut]{line[-half:]}"

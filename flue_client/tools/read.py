@@ -3,9 +3,9 @@ from collections.abc import AsyncIterator
 from flue_client.images import SIGNATURE_BYTES, image_block, image_type
 from flue_client.sandbox import Sandbox
 from flue_client.tools.base import Blocks, Content, ToolError
+from flue_client.tools.output import PAGE_CHARACTERS
 from flue_client.workspace import Workspace
 
-PAGE_CHARACTERS = 30_000
 CHUNK_BYTES = 1024 * 1024
 
 

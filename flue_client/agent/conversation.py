@@ -12,6 +12,7 @@ CHANGES = (MessageAdded, SetupChanged, ToolFinished, ToolStarted)
 ENDINGS = ("finish", "give_up")
 UNKNOWN = "This call was interrupted, and its outcome is unknown. Check before you repeat it."
 _THINKING = ("thinking", "redacted_thinking")
+_PREDICTABLE = ("write", "edit", "finish")
 _IMAGE_TOKENS = 1600
 
 
@@ -56,6 +57,15 @@ class Conversation:
         blocks = [block for message in self.messages[-2:] for block in message["content"]]
         answered = {block.get("tool_use_id") for block in blocks}
         return [b for b in blocks if b["type"] == "tool_use" and b["id"] not in answered]
+
+    @property
+    def has_news(self) -> bool:
+        """Whether the last reply's calls gave anything that the model could not have known."""
+        if self.messages[-1]["role"] != "user":
+            return False
+        calls, results = (message["content"] for message in self.messages[-2:])
+        failed = any(block.get("is_error") for block in results)
+        return failed or any(call.get("name", "finish") not in _PREDICTABLE for call in calls)
 
     @property
     def in_tool(self) -> bool:

@@ -80,11 +80,11 @@ class Loop:
                 return Accepted(text, text)
             self._remind()
         calls = self.conversation.open_calls
-        succeeded = await self._runner(setup).run([c for c in calls if c["name"] not in ENDINGS])
+        await self._runner(setup).run([c for c in calls if c["name"] not in ENDINGS])
         for call in calls:
             if call["name"] == "give_up":
                 raise GaveUp(str(call["input"].get("reason", "it gave no reason")))
-            if call["name"] == "finish" and (accepted := self._finish(call, succeeded)):
+            if call["name"] == "finish" and (accepted := self._finish(call)):
                 return accepted
         return None
 
@@ -144,10 +144,10 @@ class Loop:
         if len(self.conversation.messages) > 1:
             self._notices.append(_RESUMED)
 
-    def _finish(self, call: Block, others_succeeded: bool) -> Accepted | None:
+    def _finish(self, call: Block) -> Accepted | None:
         """An accepted call stays unanswered, so that a resumed run finds the result in it."""
-        if not others_succeeded:
-            self._answer(call, "Another call in this reply failed. Look at that, then finish.")
+        if self.conversation.has_news:
+            self._answer(call, "Look at the results of your other calls first, then finish.")
             return None
         try:
             return self.expected.accept(call["input"].get("result", call["input"]))

@@ -6,6 +6,7 @@ import pytest
 
 from flue_client import LimitError, ModelError
 from flue_client.testing import Fault, Turn, bash, call, finish
+from flue_client.testing.ollama import FakeOllama
 
 TOUCH = bash("echo x >> ran")
 
@@ -130,9 +131,9 @@ async def test_one_budget_covers_the_run(client, model):
 
 
 async def test_an_unpriced_model_has_a_token_ceiling(ask, model):
-    os.environ.update(OLLAMA_HOST=model.url, FLUE_MAX_TOKENS="3000")
-    model.otherwise = lambda asked: bash("true")
-    with pytest.raises(LimitError, match="3,000 tokens"):
+    with FakeOllama() as ollama, pytest.raises(LimitError, match="3,000 tokens"):
+        os.environ.update(ollama.env, FLUE_MAX_TOKENS="3000")
+        ollama.otherwise = lambda asked: bash("true")
         await ask(model="ollama/small")
 
 

@@ -82,9 +82,19 @@ async def test_a_model_that_stops_without_a_result_is_reminded(ask, model):
     assert "no result" in model.requests[1].last
 
 
-async def test_a_result_beside_a_failed_call_is_not_taken(ask, model):
-    model.script([bash("false"), finish(1)], finish(2))
-    assert await ask(result=int) == 2
+@pytest.mark.parametrize(
+    ("beside", "taken"),
+    [
+        (bash("wc -l README.md"), "second"),
+        (call("edit", path="README.md", old="absent", new="x"), "second"),
+        (call("write", path="notes.md", content="x"), "first"),
+    ],
+)
+async def test_a_result_is_not_taken_before_the_model_has_seen_what_it_asked_for(
+    ask, model, beside, taken
+):
+    model.script([beside, finish("first")], finish("second"))
+    assert await ask(result=Literal["first", "second"]) == taken
 
 
 async def test_the_model_may_decline(ask, model):

@@ -91,7 +91,7 @@ async def test_a_long_conversation_is_summarised_and_goes_on(ask, model):
 
 async def test_a_conversation_that_the_service_finds_too_long_is_summarised(ask, model):
     model.window = 2500
-    model.script(bash("seq 1000"), bash("seq 1000 2000"), "I counted.", "Done.")
+    model.script(bash("seq 800 | base64"), bash("seq 900 | base64"), "I counted.", "Done.")
     assert await ask() == "Done."
     assert "I counted." in model.requests[-1].task
 

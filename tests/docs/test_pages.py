@@ -1,0 +1,83 @@
+"""The manual's code runs as it is printed. Some pages are run by their features' own tests."""
+
+import os
+import re
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from flue_client.testing import FakeGitHub, call, finish
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page, language="python"):
+    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.S | re.M)
+
+
+@pytest.fixture
+def hub(project):
+    with FakeGitHub() as hub:
+        os.environ.update(hub.env)
+        hub.seed(project.root)
+        hub.add_issue("It crashes")
+        yield hub
+
+
+def test_the_command_reference_is_current():
+    script = runpy.run_path(str(Path(__file__).with_name("reference.py")))
+    assert script["PAGE"].read_text() == script["reference"](), "run tests/docs/reference.py"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
+
+
+async def test_the_readmes_workflow(project, model, hub):
+    project.workflow(*blocks("README.md"))
+    model.script(finish({"reproduced": True, "comment": "So it does."}))
+    assert (await project.run(args={"issue_number": 1})).reproduced
+    assert hub.comments[0].body.startswith("So it does.")
+
+
+def test_workflows(project, model):
+    workflow, program = blocks("docs/workflows.md")
+    project.workflow(workflow, "explain_failure")
+    model.script(finish({"cause": "false", "confidence": "high"}), "It makes widgets.")
+    assert '"cause": "false"' in project.flue("run", "explain-failure", "--command", "false").stdout
+    printed = subprocess.check_output([sys.executable, "-c", program], cwd=project.root, text=True)
+    assert printed == "None\nIt makes widgets.\n"
+
+
+async def test_skills(project, model):
+    project.workflow(*blocks("docs/skills.md"))
+    project.skill("release-notes", *blocks("docs/skills.md", "markdown"))
+    model.script(call("milestone", name="2.0"), lambda asked: finish([asked.last]))
+    assert await project.run() == ["2027-03-01"]
+    assert "description" not in model.requests[0].task
+
+
+async def test_github(project, model, hub):
+    for name, source in zip(("sum", "status", "test"), blocks("docs/github.md"), strict=True):
+        project.workflow(source, name)
+    model.script("In short: a crash.")
+    await project.run("sum", {"issue_number": 1})
+    assert hub.comments[0].body.startswith("In short")
+    assert (await project.run("status")).endswith("/pull/2")
+    assert await project.run("test", {"pr_number": 2}) is False  # It has no tests.
+
+
+@pytest.mark.parametrize("declaration", [b for b in blocks("docs/proxies.md") if "proxies =" in b])
+async def test_proxies(project, hub, declaration):
+    project.workflow(f"{declaration}\nasync def run(flue): return (await flue.shell('true')).ok")
+    assert await project.run()

@@ -1,5 +1,6 @@
 import itertools
 import random
+import shutil
 import statistics
 import tempfile
 from collections import Counter, defaultdict
@@ -16,6 +17,8 @@ from benchmarks.peers.scenarios import TIMED, Scenario, commit_all, make_reposit
 
 SESSIONS = {"sessions": TUNING, "held-out": HELD_OUT}
 SCENARIOS = [*(scenario.name for scenario in TIMED), *SESSIONS]
+PROGRAMS_NEEDED = ["bwrap", "git", "ip", "unshare", "uv", "node", "npm"]
+PROGRAMS_FOR_SESSIONS = ["go", "cargo", "apt-get"]
 
 Figure = tuple[str, str, float]
 """A measure, a contender and one reading."""
@@ -50,6 +53,9 @@ def main(
     """
     groups = {name: projects for name, projects in SESSIONS.items() if name in chosen}
     if not trial.is_isolated():
+        needed = PROGRAMS_NEEDED + (PROGRAMS_FOR_SESSIONS if groups else [])
+        if missing := [program for program in needed if not shutil.which(program)]:
+            raise click.ClickException(f"Put these on the PATH first: {', '.join(missing)}.")
         if not no_install:
             install(folder, list(names), python, old_python)
         for project in itertools.chain(*groups.values()):

@@ -28,9 +28,10 @@ class Project:
 
 
 def _wheel(package: str) -> str:
+    """Copied, since a bug planted in a hard link would be in the cache of uv too."""
     return (
         "uv venv -q .venv --python $PYTHON && uv pip install -q --python .venv pytest==9.2.0"
-        f" && uv pip install -q --python .venv --target . {package}"
+        f" && uv pip install -q --python .venv --link-mode=copy --target . {package}"
     )
 
 

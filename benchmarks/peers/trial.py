@@ -62,8 +62,7 @@ def is_isolated() -> bool:
 
 def restart_isolated() -> NoReturn:
     """With loopback as the only network, and where every other process is the contender's."""
-    spaces = ["--net", "--pid", "--mount-proc", "--kill-child"]
-    spaces += ["--map-root-user"] if os.geteuid() else []
+    spaces = ["--map-root-user", "--net", "--pid", "--mount-proc", "--kill-child"]
     start = ["sh", "-c", 'ip link set lo up && exec "$@"', "-", sys.executable, *sys.orig_argv[1:]]
     os.execvp("unshare", ["unshare", *spaces, *start])
 

@@ -1,6 +1,5 @@
 """On a terminal: finished steps scroll by, and those under way are redrawn below them."""
 
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,19 +20,9 @@ BAR_WIDTH = 30
 @contextmanager
 def live_display(screen: TextIO) -> Iterator[events.Listener]:
     display = _Display(Console(file=screen, highlight=False))
-    closed = threading.Event()
-
-    def keep_drawing() -> None:
-        while not closed.wait(0.1):
-            display.draw()
-
-    drawer = threading.Thread(target=keep_drawing, daemon=True)
-    drawer.start()
     try:
         yield display
     finally:
-        closed.set()
-        drawer.join()
         display.live.stop()
 
 
@@ -45,27 +34,15 @@ class _Display:
         self._since: dict[str | None, float] = {}
         self._doing: dict[str | None, str] = {}
         self._spinner = Spinner("dots", style="cyan")
-        # Rich's own thread can draw in the middle of a print, and leave a row behind.
-        self._drawing = threading.RLock()
         self.live = Live(
             console=console,
             get_renderable=self._render,
-            auto_refresh=False,
             transient=True,
             redirect_stdout=False,
             redirect_stderr=False,
         )
 
     def __call__(self, event: events.Event) -> None:
-        with self._drawing:
-            self._show(event)
-
-    def draw(self) -> None:
-        with self._drawing:
-            if self.live.is_started:
-                self.live.refresh()
-
-    def _show(self, event: events.Event) -> None:
         match event:
             case events.StepStarted():
                 self._since[event.step] = time.monotonic()
@@ -83,7 +60,8 @@ class _Display:
 
     def _render(self) -> Group:
         now, rows = time.monotonic(), []
-        shown = [each for each in self._lines.open_steps.items() if not each[1].quiet]
+        # Drawn by another thread, so from a copy.
+        shown = [each for each in list(self._lines.open_steps.items()) if not each[1].quiet]
         for key, step in shown[:MOST_ROWS]:
             facts = spent(now - self._since.get(key, now), step.usage)
             row = Text.assemble(

@@ -29,6 +29,7 @@ def clean_environment(folder: Path) -> dict[str, str]:
     (folder / "gitconfig").write_text(_GIT_CONFIG)
     kept = {name: value for name, value in host_environment({}).items() if "GIT_" not in name}
     return kept | {
+        "TERM": os.environ.get("TERM", "dumb"),
         "TMPDIR": os.environ.get("TMPDIR", "/tmp"),
         "FLUE_HOME": str(folder / "home"),
         "GIT_CONFIG_GLOBAL": str(folder / "gitconfig"),

@@ -17,8 +17,8 @@ from flue_client.errors import (
 from flue_client.lazy import exports
 
 if TYPE_CHECKING:
-    from flue_client.agent.agents import agent
-    from flue_client.agent.hooks import (
+    from flue_client.agents.definition import agent
+    from flue_client.agents.hooks import (
         use_mcp,
         use_model,
         use_persistent_state,
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
         use_subagent,
         use_tool,
     )
-    from flue_client.agent.session import Session
+    from flue_client.agents.session import Session
     from flue_client.client import FlueClient
     from flue_client.github.triggers import on
     from flue_client.run import RunOptions
@@ -40,8 +40,8 @@ else:
     __getattr__ = exports(
         __name__,
         {
-            "agent.agents": ["agent"],
-            "agent.hooks": [
+            "agents.definition": ["agent"],
+            "agents.hooks": [
                 "use_mcp",
                 "use_model",
                 "use_persistent_state",
@@ -50,7 +50,7 @@ else:
                 "use_subagent",
                 "use_tool",
             ],
-            "agent.session": ["Session"],
+            "agents.session": ["Session"],
             "client": ["FlueClient"],
             "github.triggers": ["on"],
             "run": ["RunOptions"],

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from flue_client.agent.agents import Agent, load_agents
+from flue_client.agents.definition import Agent, load_agents
 from flue_client.errors import ConfigError
 from flue_client.github.triggers import Trigger
 from flue_client.imports import project_imports

@@ -8,8 +8,8 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack, overload
 
-from flue_client.agent.instructions import as_json_values, skill_instructions
-from flue_client.agent.task import Options, Task, Tasks, check_positive
+from flue_client.agents.instructions import as_json_values, skill_instructions
+from flue_client.agents.task import Options, Task, Tasks, check_positive
 from flue_client.errors import ConfigError
 from flue_client.events import Note
 from flue_client.models.service import detour
@@ -23,7 +23,7 @@ from flue_client.workspace import SHELL_SECONDS, Workspace
 if TYPE_CHECKING:
     from typing_extensions import TypeForm
 
-    from flue_client.agent.session import Session
+    from flue_client.agents.session import Session
     from flue_client.github.client import GitHub
     from flue_client.github.event import Event
     from flue_client.run import Run
@@ -87,7 +87,7 @@ class FlueClient:
 
         `agent` is an `@agent` function or its name, and `data` the arguments that it begins with.
         """
-        from flue_client.agent.session import Session
+        from flue_client.agents.session import Session
 
         return Session(self._tasks, id, agent, data)
 

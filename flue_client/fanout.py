@@ -15,7 +15,7 @@ from pydantic import BaseModel, PlainSerializer, TypeAdapter
 from pydantic_core import to_jsonable_python
 
 from flue_client import state
-from flue_client.agent.limits import BudgetSpent
+from flue_client.agents.limits import BudgetSpent
 from flue_client.errors import ConfigError, FlueError, MapError
 from flue_client.events import MapStarted, Stopped
 from flue_client.keys import digest

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from flue_client.agent.limits import Budget
+from flue_client.agents.limits import Budget
 from flue_client.awaits import Awaits
 from flue_client.errors import ConfigError
 from flue_client.events import Events, Listener
@@ -28,8 +28,8 @@ from flue_client.settings import Settings, home
 from flue_client.skills import Skills
 
 if TYPE_CHECKING:
-    from flue_client.agent.agents import Agents
-    from flue_client.agent.transcript import Transcripts
+    from flue_client.agents.definition import Agents
+    from flue_client.agents.transcript import Transcripts
     from flue_client.github.connection import Connection
     from flue_client.github.event import Event
     from flue_client.models.batches import Batches
@@ -154,13 +154,13 @@ class Run:
 
     @cached_property
     def agents(self) -> Agents:
-        from flue_client.agent.agents import load_agents
+        from flue_client.agents.definition import load_agents
 
         return load_agents(self.root)
 
     @cached_property
     def transcripts(self) -> Transcripts:
-        from flue_client.agent.transcript import Transcripts
+        from flue_client.agents.transcript import Transcripts
 
         return Transcripts(self)
 

@@ -9,7 +9,7 @@ from contextlib import aclosing, asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from flue_client.agent.instructions import as_json_values
+from flue_client.agents.instructions import as_json_values
 from flue_client.client import FlueClient
 from flue_client.errors import LimitError
 from flue_client.events import Events, RunFinished, RunStarted, Status

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from flue_client.actions.needs import syntax_trees
-from flue_client.agent.agents import AGENTS_FOLDER, Agent, load_agents
+from flue_client.agents.definition import AGENTS_FOLDER, Agent, load_agents
 from flue_client.checks.problem import Problem
 from flue_client.checks.services import service_problems
 from flue_client.checks.skills import skill_problems

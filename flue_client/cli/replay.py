@@ -27,7 +27,7 @@ def command(run: str, repo: Path | None, as_json: bool) -> int:
 
 
 async def _replay(run: str, repo: Path | None, events: Events) -> None:
-    from flue_client.agent.message import send_message
+    from flue_client.agents.message import send_message
     from flue_client.cli.run import find_workflow_or_agent
     from flue_client.record.opening import read_record
     from flue_client.record.store import FileStore

@@ -13,7 +13,7 @@ from flue_client.project import canonical, find_workflow
 if TYPE_CHECKING:
     from pydantic.fields import FieldInfo
 
-    from flue_client.agent.agents import Agent
+    from flue_client.agents.definition import Agent
     from flue_client.cli.console import Console
     from flue_client.run import RunOptions
     from flue_client.workflow import Workflow
@@ -94,13 +94,13 @@ def find_workflow_or_agent(root: Path, name: str) -> Path | Agent:
     try:
         return find_workflow(root, name)
     except ConfigError as missing:
-        from flue_client.agent.agents import agent_instead
+        from flue_client.agents.definition import agent_instead
 
         return agent_instead(root, name, missing)
 
 
 async def _send(agent: Agent, root: Path, context: click.Context, console: Console) -> object:
-    from flue_client.agent.message import send_message
+    from flue_client.agents.message import send_message
     from flue_client.cli.console import Help
 
     own = [

@@ -14,10 +14,10 @@ from typing import Any
 import click
 
 from flue_client import events
-from flue_client.agent.agents import Agent
-from flue_client.agent.hooks import use_model, use_sandbox, use_tool
-from flue_client.agent.limits import BudgetSpent
-from flue_client.agent.session import Session
+from flue_client.agents.definition import Agent
+from flue_client.agents.hooks import use_model, use_sandbox, use_tool
+from flue_client.agents.limits import BudgetSpent
+from flue_client.agents.session import Session
 from flue_client.cli.console import Console
 from flue_client.cli.display import Lines, spent, tool_call
 from flue_client.cli.reading import line_editor, piped_line

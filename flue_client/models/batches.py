@@ -10,7 +10,7 @@ from contextvars import Context, copy_context
 from functools import partial
 from typing import TYPE_CHECKING
 
-from flue_client.agent.conversation import estimate_tokens
+from flue_client.agents.conversation import estimate_tokens
 from flue_client.errors import ConfigError, LimitError, ModelError
 from flue_client.events import (
     BatchBilled,

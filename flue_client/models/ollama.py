@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 import anthropic
 
-from flue_client.agent.conversation import estimate_tokens
+from flue_client.agents.conversation import estimate_tokens
 from flue_client.errors import ConfigError
 from flue_client.models.anthropic import AnthropicProvider
 from flue_client.models.base import ContextFull, Reply, Request

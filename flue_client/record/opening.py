@@ -9,7 +9,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from flue_client.agent.instructions import as_json_values
+from flue_client.agents.instructions import as_json_values
 from flue_client.errors import ConfigError
 from flue_client.keys import digest
 from flue_client.record.catalog import find_run, log_of, new_run_id, prune

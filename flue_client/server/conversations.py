@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
-from flue_client.agent.agents import Agent
+from flue_client.agents.definition import Agent
 from flue_client.errors import ConfigError, field_errors
 from flue_client.record.catalog import new_run_id
 from flue_client.server.jobs import Died, Job, Json, failure, log_ending, perform

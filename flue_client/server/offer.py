@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from flue_client.agent.agents import Agent, load_agents
+from flue_client.agents.definition import Agent, load_agents
 from flue_client.errors import ConfigError
 from flue_client.events import Events
 from flue_client.git import git_directories

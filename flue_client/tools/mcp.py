@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-from flue_client.agent.task import check_positive
+from flue_client.agents.task import check_positive
 from flue_client.errors import ConfigError, nearest
 from flue_client.events import ToolsListed, current_call
 from flue_client.extras import require

@@ -7,17 +7,17 @@ from contextvars import ContextVar
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from flue_client.agent.conversation import Conversation
-from flue_client.agent.limits import BudgetSpent
-from flue_client.agent.loop import Setup
-from flue_client.agent.task import Options, Task, Tasks
+from flue_client.agents.conversation import Conversation
+from flue_client.agents.limits import BudgetSpent
+from flue_client.agents.loop import Setup
+from flue_client.agents.task import Options, Task, Tasks
 from flue_client.errors import ConfigError, GaveUp, LimitError, ResultError
 from flue_client.terminal import one_line
 from flue_client.tools.base import Tool, ToolError, function_tool
 
 if TYPE_CHECKING:
-    from flue_client.agent.agents import Agent
-    from flue_client.agent.rendering import Rendering
+    from flue_client.agents.definition import Agent
+    from flue_client.agents.rendering import Rendering
 
 MAX_DEPTH = 2
 _FRESH = "It sees nothing of this conversation, so say all that it needs. You get its last message."

@@ -10,13 +10,13 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack, overload
 
-from flue_client.agent.agents import Agent
-from flue_client.agent.conversation import Conversation
-from flue_client.agent.instructions import as_json_values, skill_instructions
-from flue_client.agent.rendering import Rendering, resolve_agent
-from flue_client.agent.streaming import stream
-from flue_client.agent.task import Options, Task, Tasks
-from flue_client.agent.transcript import Transcript
+from flue_client.agents.conversation import Conversation
+from flue_client.agents.definition import Agent
+from flue_client.agents.instructions import as_json_values, skill_instructions
+from flue_client.agents.rendering import Rendering, resolve_agent
+from flue_client.agents.streaming import stream
+from flue_client.agents.task import Options, Task, Tasks
+from flue_client.agents.transcript import Transcript
 from flue_client.errors import ConfigError
 from flue_client.events import Event, Note, current_step
 from flue_client.keys import digest

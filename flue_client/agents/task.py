@@ -8,12 +8,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypedDict, get_args
 
-from flue_client.agent.calls import can_open_files
-from flue_client.agent.conversation import Conversation
-from flue_client.agent.instructions import as_json_values, data_block, system_prompt
-from flue_client.agent.limits import CALL_SECONDS, MAX_TURNS, Limits
-from flue_client.agent.loop import Loop, Setup
-from flue_client.agent.results import Accepted, expected
+from flue_client.agents.calls import can_open_files
+from flue_client.agents.conversation import Conversation
+from flue_client.agents.instructions import as_json_values, data_block, system_prompt
+from flue_client.agents.limits import CALL_SECONDS, MAX_TURNS, Limits
+from flue_client.agents.loop import Loop, Setup
+from flue_client.agents.results import Accepted, expected
 from flue_client.errors import ConfigError, nearest
 from flue_client.events import Event
 from flue_client.images import image_block

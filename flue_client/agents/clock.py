@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from contextvars import ContextVar
 
-from flue_client.agent.limits import Limits
+from flue_client.agents.limits import Limits
 from flue_client.errors import LimitError
 
 

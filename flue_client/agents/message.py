@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from flue_client.agent.agents import Agent
+from flue_client.agents.definition import Agent
 from flue_client.errors import ConfigError
 from flue_client.events import Events
 from flue_client.record.opening import open_record

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from flue_client.errors import ConfigError, nearest
 
 if TYPE_CHECKING:
-    from flue_client.agent.agents import Agent
-    from flue_client.agent.conversation import Conversation
+    from flue_client.agents.conversation import Conversation
+    from flue_client.agents.definition import Agent
     from flue_client.models.base import Effort
     from flue_client.tools.toolbox import ToolSpec
 

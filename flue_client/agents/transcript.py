@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from flue_client.agent.conversation import CHANGES, Conversation, without_thinking
+from flue_client.agents.conversation import CHANGES, Conversation, without_thinking
 from flue_client.events import (
     CallBegan,
     CallsWithdrawn,

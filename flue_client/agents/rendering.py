@@ -4,12 +4,12 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from flue_client.agent.agents import Agent, find_agent
-from flue_client.agent.conversation import Conversation
-from flue_client.agent.hooks import Used, collecting
-from flue_client.agent.instructions import repository_notes, system_prompt
-from flue_client.agent.loop import Setup
-from flue_client.agent.task import Options, Tasks, check_effort
+from flue_client.agents.conversation import Conversation
+from flue_client.agents.definition import Agent, find_agent
+from flue_client.agents.hooks import Used, collecting
+from flue_client.agents.instructions import repository_notes, system_prompt
+from flue_client.agents.loop import Setup
+from flue_client.agents.task import Options, Tasks, check_effort
 from flue_client.errors import ConfigError
 from flue_client.events import Note, current_step
 from flue_client.models.providers import full_name

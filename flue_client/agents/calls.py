@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from flue_client.agent.limits import Limits
+from flue_client.agents.limits import Limits
 from flue_client.errors import LimitError, nearest
 from flue_client.events import Event, Stopped, ToolFinished, ToolStarted, current_call
 from flue_client.models.base import Block

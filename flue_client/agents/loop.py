@@ -6,12 +6,12 @@ from dataclasses import dataclass, field, replace
 
 from pydantic import ValidationError
 
-from flue_client.agent.calls import ToolRunner
-from flue_client.agent.clock import off_the_clock, on_the_clock
-from flue_client.agent.compaction import COMPACT_AT, summarise
-from flue_client.agent.conversation import ENDINGS, UNKNOWN, Conversation, digest
-from flue_client.agent.limits import Limits
-from flue_client.agent.results import FINISH, GIVE_UP, Accepted, Expected
+from flue_client.agents.calls import ToolRunner
+from flue_client.agents.clock import off_the_clock, on_the_clock
+from flue_client.agents.compaction import COMPACT_AT, summarise
+from flue_client.agents.conversation import ENDINGS, UNKNOWN, Conversation, digest
+from flue_client.agents.limits import Limits
+from flue_client.agents.results import FINISH, GIVE_UP, Accepted, Expected
 from flue_client.errors import GaveUp, ModelError, ResultError, field_errors
 from flue_client.events import Event, MessageAdded, Note, OutputSaved, SetupChanged, ToolFinished
 from flue_client.models.base import Block, ContextFull, Effort, Reply, Request, text_block

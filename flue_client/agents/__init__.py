@@ -1,0 +1,1 @@
+"""The loop, and the tasks, sessions and agents that run on it."""

@@ -45,7 +45,7 @@ def _verdicts(figures: Figures) -> Iterator[list[str]]:
                 yield [measure, ours, best, f"{ratio:.2f}", f"{most}", _verdict(ratio, most)]
     if tokens := figures.get(PREAMBLE, {}).get(OURS):
         most = MOST_PREAMBLE_TOKENS
-        yield [PREAMBLE, OURS, "", f"{tokens:,}", f"{most:,}", _verdict(tokens, most)]
+        yield [PREAMBLE, OURS, "", f"{tokens:,.0f}", f"{most:,}", _verdict(tokens, most)]
 
 
 def _verdict(figure: float, most: float) -> str:

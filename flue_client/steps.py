@@ -7,7 +7,7 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_json
@@ -51,6 +51,15 @@ class Step:
     left_traces: Callable[[], bool] = bool
     """Asked at its end: whether it did something that the record could not do in its place."""
 
+    @property
+    def could_change(self) -> bool:
+        return self.uses_checkout and self.writes
+
+    @property
+    def is_a_frame(self) -> bool:
+        """Whether it only holds other steps, as a map and its items do."""
+        return not self.uses_checkout and (self.always or self.revision is not None)
+
 
 class Steps:
     """Runs the steps of one workspace, or lets the record stand in for them."""
@@ -82,133 +91,160 @@ class Steps:
         earlier = resume.claim(key)
         if step.uses_checkout:
             await self._workspace.ready()
-        token, started = current_step.set(key), time.monotonic()
+        token = current_step.set(key)
         resume.parents[key] = parent, step.independent
-
-        def finish(end: StepFinished) -> None:
-            self._run.events.emit(replace(end, seconds=time.monotonic() - started))
-
         try:
-            if self._run.replaying and not (earlier and earlier.end) and not _is_a_frame(step):
-                raise resume.miss(step.kind, step.label, step.inputs, parent)
-            if earlier and not await self._still_holds(step, earlier, returns):
-                resume.drop([key])
-                earlier = None
-            checkout = self._workspace.name if step.uses_checkout else None
-            self._run.events.emit(
-                StepStarted(step.kind, step.label, step.inputs, parent, checkout, step.revision)
+            return await _Occasion(self._run, self._workspace, step, key, returns, earlier).take(
+                perform
             )
-            if earlier and earlier.end and await self._stands_in(step, earlier):
-                resume.confirm(earlier)
-                self._note_result(step, key, earlier.attempt)
-                finish(replace(earlier.end, replayed=True))
-                if not earlier.succeeded:
-                    raise recorded_error(earlier.end)
-                return _revalidated(earlier.end, returns)
-            try:
-                result = await self._perform(step, key, earlier, perform, returns)
-            except BaseException as error:
-                kind = type(error).__name__
-                finish(StepFinished(None, str(error) or kind, 0, error_type=kind))
-                raise
-            finish(self._ending(step, result, returns))
-            return result
         finally:
             del resume.parents[key]
             current_step.reset(token)
 
-    async def _still_holds(self, step: Step, earlier: Recorded, returns: TypeAdapter[T]) -> bool:
+
+@dataclass
+class _Occasion(Generic[T]):
+    """One step in one attempt, and the choice between doing it and taking it from the record."""
+
+    run: Run
+    workspace: Workspace
+    step: Step
+    key: str
+    returns: TypeAdapter[T]
+    earlier: Recorded | None
+    started: float = field(default_factory=time.monotonic)
+
+    @property
+    def parent(self) -> str | None:
+        return self.run.resume.parents[self.key][0]
+
+    async def take(self, perform: Callable[[], Awaitable[T]]) -> T:
+        step, resume = self.step, self.run.resume
+        is_recorded = self.earlier and self.earlier.end
+        if self.run.replaying and not is_recorded and not step.is_a_frame:
+            raise resume.miss(step.kind, step.label, step.inputs, self.parent)
+        if self.earlier and not await self._still_holds(self.earlier):
+            resume.drop([self.key])
+            self.earlier = None
+        checkout = self.workspace.name if step.uses_checkout else None
+        self.run.events.emit(
+            StepStarted(step.kind, step.label, step.inputs, self.parent, checkout, step.revision)
+        )
+        if (earlier := self.earlier) and earlier.end and await self._stands_in(earlier):
+            return self._replay(earlier, earlier.end)
+        try:
+            result = await self._perform(perform)
+        except BaseException as error:
+            kind = type(error).__name__
+            self._finish(StepFinished(None, str(error) or kind, 0, error_type=kind))
+            raise
+        self._finish(self._ending(result))
+        return result
+
+    async def _still_holds(self, earlier: Recorded) -> bool:
         """A conversation that holds has its changes to the checkout made again here."""
-        resume, end = self._run.resume, earlier.end
+        step, resume, end = self.step, self.run.resume, earlier.end
         if end and earlier.succeeded and not end.again:
             try:
-                _revalidated(end, returns)
+                self._revalidated(end)
             except ValidationError:
-                if self._run.replaying:
+                if self.run.replaying:
                     raise
                 return False
-        if self._run.replaying:
+        if self.run.replaying:
             return True
-        name = self._workspace.name
+        name = self.workspace.name
         if earlier.blamed:
             return False
         if step.uses_checkout and not await resume.follows_its_predecessors(earlier, name):
             return False
+        if not step.converses:
+            return True
         if end and end.error_type in ("GaveUp", "ResultError") and not earlier.handled:
-            return not step.converses  # It would only end in the same way at once.
-        return not step.converses or await self._workspace.restore(resume.changes(earlier, name))
+            return False  # It would only end in the same way at once.
+        return await self.workspace.restore(resume.changes(earlier, name), exactly=False)
 
-    async def _stands_in(self, step: Step, earlier: Recorded) -> bool:
-        if self._run.replaying:
-            return not _is_a_frame(step)
+    async def _stands_in(self, earlier: Recorded) -> bool:
+        """Any other step that the record stands in for has its changes made again here."""
+        step, resume, name = self.step, self.run.resume, self.workspace.name
+        if self.run.replaying:
+            return not step.is_a_frame
         if step.converses:
             return earlier.succeeded or (earlier.handled and is_models_own_failure(earlier.end))
         if step.always or not earlier.succeeded or step.revision != earlier.start.revision:
             return False
-        resume, name = self._run.resume, self._workspace.name
         family = resume.history.family(earlier) if step.revision is not None else [earlier]
         ours = (each for each in family if each is earlier or each.start.checkout == name)
         if any(each.end and each.end.again for each in ours):
             return False
-        return await self._workspace.restore(resume.changes(earlier, name))
+        changes = resume.changes(earlier, name)
+        if step.kind == "step":  # It may have done more than change files, so it is not repeated.
+            return await self.workspace.restore(changes, exactly=False)
+        if resume.overlaps_unfinished_work(changes):
+            return False
+        return await self.workspace.restore(changes, exactly=True)
 
-    async def _perform(
-        self,
-        step: Step,
-        key: str,
-        earlier: Recorded | None,
-        perform: Callable[[], Awaitable[T]],
-        returns: TypeAdapter[T],
-    ) -> T:
-        resume = self._run.resume
-        could_change = step.uses_checkout and step.writes
+    def _replay(self, earlier: Recorded, end: StepFinished) -> T:
+        self.run.resume.confirm(earlier)
+        self._note_result(earlier.attempt)
+        self._finish(replace(end, replayed=True))
+        if not earlier.succeeded:
+            raise recorded_error(end)
+        return self._revalidated(end)
+
+    async def _perform(self, perform: Callable[[], Awaitable[T]]) -> T:
+        step, earlier = self.step, self.earlier
         # A conversation's changes are recorded call by call. `flue.step` may write from the host.
-        watched = (could_change and not step.converses) or step.kind == "step"
+        watched = (step.could_change and not step.converses) or step.kind == "step"
         try:
-            async with self._workspace.changing() if watched else nullcontext():
+            async with self.workspace.changing() if watched else nullcontext():
                 result = await perform()
         except Exception:
-            if could_change and not earlier:
-                resume.diverge(key, self._workspace.name)
+            if not earlier:
+                self._diverge()
             raise
         before = earlier.end if earlier and earlier.succeeded else None
         if before and step.anchor and before.result[step.anchor] != getattr(result, step.anchor):
             before = None
-        self._note_result(step, key, earlier.attempt if earlier and before else resume.attempt)
-        if could_change and not before:
-            resume.diverge(key, self._workspace.name)
-        if before and step.kind == "shell" and not step.always and _same_outcome(before, result):
+        if not (earlier and before):
+            self._note_result(self.run.resume.attempt)
+            self._diverge()
+            return result
+        self._note_result(earlier.attempt)
+        if step.kind == "shell" and not step.always and _same_outcome(before, result):
             # It ran again only for its effects, and later steps were keyed by what it said before.
-            return _revalidated(before, returns)
+            return self._revalidated(before)
         return result
 
-    def _ending(self, step: Step, result: T, returns: TypeAdapter[T]) -> StepFinished:
+    def _diverge(self) -> None:
+        if self.step.could_change or self.workspace.was_changed_by(self.key):
+            self.run.resume.diverge(self.key, self.workspace.name)
+
+    def _ending(self, result: T) -> StepFinished:
+        step = self.step
         try:
-            stored = returns.dump_python(
+            stored = self.returns.dump_python(
                 result, mode="json", by_alias=True, round_trip=True, warnings=False
             )
             end = StepFinished(stored, None, 0)
-            faithful = step.revision is None or bool(_revalidated(end, returns) == result)
+            faithful = step.revision is None or bool(self._revalidated(end) == result)
         except ValueError:
             return StepFinished(None, None, 0, again=True)
         # The record cannot give back a secret or a process.
-        redacted = not step.converses and self._run.events.secrets.redact(stored) != stored
+        redacted = not step.converses and self.run.events.secrets.redact(stored) != stored
         running = step.kind == "shell" and stored["left_running"]
         again = step.always or redacted or running or not faithful or step.left_traces()
         return replace(end, again=bool(again))
 
-    def _note_result(self, step: Step, key: str, attempt: int) -> None:
-        if self._run.resume.parents[key][0] is None:
-            self._run.results[key] = attempt
+    def _finish(self, end: StepFinished) -> None:
+        self.run.events.emit(replace(end, seconds=time.monotonic() - self.started))
 
+    def _note_result(self, attempt: int) -> None:
+        if self.parent is None:
+            self.run.results[self.key] = attempt
 
-def _is_a_frame(step: Step) -> bool:
-    """Whether it only holds other steps, as a map and its items do."""
-    return not step.uses_checkout and (step.always or step.revision is not None)
-
-
-def _revalidated(end: StepFinished, returns: TypeAdapter[T]) -> T:
-    return returns.validate_json(to_json(end.result))
+    def _revalidated(self, end: StepFinished) -> T:
+        return self.returns.validate_json(to_json(end.result))
 
 
 def _same_outcome(before: StepFinished, result: Any) -> bool:

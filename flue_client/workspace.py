@@ -26,7 +26,7 @@ from flue_client.keys import Keys
 from flue_client.proxies import open_proxies
 from flue_client.record.checkpoints import Checkpoints
 from flue_client.record.history import MAIN, Placed
-from flue_client.record.rewind import rewind
+from flue_client.record.rewind import Rewind
 from flue_client.record.snapshots import Snapshots
 from flue_client.sandbox import Sandbox, ShellResult, open_sandbox
 from flue_client.steps import Step, Steps, adapter
@@ -99,17 +99,22 @@ class Workspace:
         )
         folder = self._stack.enter_context(tempfile.TemporaryDirectory(prefix="flue-snapshots-"))
         self.snapshots = Snapshots(self.sandbox, Path(folder))
-        checkpoints = Checkpoints(self.name, self.sandbox, self.snapshots, run.journal, run.events)
+        trail = run.resume.history.trail(self.name)
+        checkpoints = Checkpoints(trail, self.sandbox, self.snapshots, run.journal, run.events)
         self._stack.callback(checkpoints.watch.close)
         self.baseline = await checkpoints.begin()
+        rewind = Rewind(checkpoints, run.events)
+        self._stack.callback(rewind.account)
+        if trail.found:
+            await rewind.to_the_start(trail.found)
         if self.name == MAIN:
-            await rewind(checkpoints, run.resume.history, run.events)
             await checkpoints.announce()
         self._checkpoints = checkpoints
         for command in run.settings.setup:
             await self.shell(command, check=True, always=True)
         if run.settings.setup or run.resume.attempt:
             self.baseline = await self.snapshots.take()
+        await rewind.put_back()
         if run.gate.dry_run and self.name == MAIN:
             self._stack.push_async_callback(self._show_changes)
 
@@ -135,13 +140,16 @@ class Workspace:
         """Surrounds everything that could write to the checkout."""
         return self._checkpoints.changing() if self._checkpoints else nullcontext()
 
-    async def restore(self, changes: list[Placed]) -> bool:
+    def was_changed_by(self, step: str) -> bool:
+        return self._checkpoints is not None and step in self._checkpoints.changers
+
+    async def restore(self, changes: list[Placed], *, exactly: bool) -> bool:
         """Make recorded changes again, if that is possible."""
         if not changes:
             return True
         await self.ready()
         assert self._checkpoints
-        return await self._checkpoints.restore(changes, self._run.resume.history.bundles)
+        return await self._checkpoints.restore(changes, exactly=exactly)
 
     async def shell(
         self,

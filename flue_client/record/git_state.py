@@ -2,22 +2,22 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 from flue_client.errors import ShellError
-from flue_client.record.worktree import Version
+from flue_client.record.versions import GIT, HEAD, STAGED, Version
 from flue_client.sandbox import Sandbox
 from flue_client.sandbox.trees import walk
 
-PREFIX = ".git/"
-HEAD, STAGED, STASH = f"{PREFIX}HEAD", f"{PREFIX}index", f"{PREFIX}refs/stash"
 _FOLLOWED = ("HEAD", "refs/heads/", "refs/tags/")
 _SECONDS = 600
 _NO_PROGRAMS = {"GIT_CONFIG_PARAMETERS": "'core.fsmonitor=false' 'core.hooksPath=/dev/null'"}
-_STAGED_PATCH = 'git diff-index --cached -p --binary --full-index HEAD > "$0" && test -s "$0"'
+_STAGED_PATCH = """
+git diff-index --cached -p --binary --full-index --diff-filter=u HEAD > "$0" && test -s "$0"
+"""
 _RESTAGE = """
-git read-tree HEAD 2> /dev/null || git read-tree --empty
+git read-tree --reset HEAD 2> /dev/null || git read-tree --empty
 [ ! -s "$0" ] || git apply --cached --whitespace=nowarn "$0" || exit
 git update-index -q --refresh || true
 """
@@ -27,7 +27,7 @@ class GitState:
     """Git runs only inside the sandbox, since commands can write to its directory."""
 
     def __init__(self, sandbox: Sandbox) -> None:
-        self.patches: dict[str, bytes] = {}
+        self.patches: dict[Version, bytes] = {}
         """The staged changes that have been seen, by version."""
         self._sandbox = sandbox
         self._repository = sandbox.repository
@@ -47,7 +47,7 @@ class GitState:
             return {}
         refs = self._repository.refs()
         state: dict[str, Version] = {
-            PREFIX + name: value for name, value in refs.items() if name.startswith(_FOLLOWED)
+            GIT + name: value for name, value in refs.items() if name.startswith(_FOLLOWED)
         }
         seen = self._changed_at("index"), head_commit(state)
         if seen != self._staged[0]:
@@ -59,20 +59,19 @@ class GitState:
         """Differs once the stash has been used."""
         return self._changed_at("logs/refs/stash")
 
-    async def write(self, wanted: Mapping[str, Version], patch: Callable[[str], bytes]) -> None:
-        """`wanted` has the versions to change, and always what is to be staged."""
-        for path, value in sorted(wanted.items()):
-            name = path.removeprefix(PREFIX)
-            if path == STAGED:
-                continue
+    async def move(self, refs: Mapping[str, Version]) -> None:
+        for path, value in sorted(refs.items()):
+            name = path.removeprefix(GIT)
             if value is None:
                 await self.run("git", "update-ref", "--no-deref", "-d", name)
             elif value.startswith("ref: "):
                 await self.run("git", "symbolic-ref", name, value.removeprefix("ref: "))
             else:
                 await self.run("git", "update-ref", "--no-deref", "-m", "flue: resume", name, value)
-        staged, file = wanted[STAGED], self._sandbox.scratch / "staged.patch"
-        await self._sandbox.write(file, patch(staged) if staged else b"")
+
+    async def restage(self, patch: bytes | None) -> None:
+        """Make the index HEAD with this patch."""
+        await self._sandbox.write(file := self._sandbox.scratch / "staged.patch", patch or b"")
         await self.run("sh", "-c", _RESTAGE, str(file))
 
     async def has(self, objects: list[str]) -> bool:
@@ -106,7 +105,7 @@ class GitState:
 def branch_of(state: Mapping[str, Version]) -> str:
     """The entry that holds HEAD's commit."""
     head = state.get(HEAD) or ""
-    return PREFIX + head.removeprefix("ref: ") if head.startswith("ref: ") else HEAD
+    return GIT + head.removeprefix("ref: ") if head.startswith("ref: ") else HEAD
 
 
 def head_commit(state: Mapping[str, Version]) -> str | None:

@@ -6,9 +6,11 @@ from dataclasses import dataclass, field
 
 from flue_client import events
 from flue_client.events import CheckoutChanged, Event, StepFinished, StepStarted
+from flue_client.record.versions import BULK, has_content, unquoted
 from flue_client.terminal import one_line
 
 MAIN = "main"
+_RESTORING = "restoring"
 Placed = tuple[int, CheckoutChanged]
 """A change, and its place in the order of the run."""
 
@@ -40,6 +42,42 @@ class Recorded:
         return self.end is not None and self.end.error is None
 
 
+@dataclass
+class Trail:
+    """What the earlier attempts did to one checkout."""
+
+    name: str
+    found: events.CheckoutFound | None = None
+    """As the last attempt found it. Only the main checkout outlives an attempt, and has this."""
+    since_found: list[CheckoutChanged] = field(default_factory=list)
+    by_steps: set[str] = field(default_factory=set)
+    """The paths that steps changed, in any attempt."""
+    followed: set[str] = field(default_factory=set)
+    """The paths whose content changed."""
+    bulky: set[str] = field(default_factory=set)
+    bundles: list[str] = field(default_factory=list)
+    cut_short: dict[str, str] = field(default_factory=dict)
+    """By step: the commands and tool calls whose end was never recorded."""
+
+    def begin(self, found: events.CheckoutFound) -> None:
+        self.found, self.since_found, self.cut_short = found, [], {}
+        self.bulky.update(path for path, now in unquoted(found.files).items() if now == BULK)
+
+    def add(self, change: CheckoutChanged) -> None:
+        self.since_found.append(change)
+        self.bundles += filter(None, [change.bundle])
+        if change.restoring:
+            self.cut_short[_RESTORING] = _RESTORING
+        for path, versions in unquoted(change.versions).items():
+            if change.steps:
+                self.by_steps.add(path)
+            if BULK in versions:
+                self.bulky.add(path)
+                self.followed.discard(path)
+            elif any(map(has_content, versions)):
+                self.followed.add(path)
+
+
 class History:
     def __init__(self, earlier: Iterable[Event] = ()) -> None:
         self.attempts: list[events.RunStarted] = []
@@ -48,15 +86,16 @@ class History:
         self.carried_over: list[Event] = []
         """Spending and outside writes."""
         self.outside_steps: list[Event] = []
-        self.found: events.CheckoutFound | None = None
-        self.changes_since_found: list[CheckoutChanged] = []
-        self.bundles: list[CheckoutChanged] = []
-        self.cut_short: dict[object, str] = {}
-        """The commands and tool calls on the main checkout whose end was never recorded."""
+        self._trails: dict[str, Trail] = {}
+        self._main = self.trail(MAIN)
         self._open: dict[str, list[Placed]] = {}
+        """The steps under way, each with the changes that count once it has succeeded."""
         self._failures: list[Recorded] = []
         for place, event in enumerate(earlier):
             self._add(place, event)
+
+    def trail(self, checkout: str) -> Trail:
+        return self._trails.setdefault(checkout, Trail(checkout))
 
     def family(self, step: Recorded) -> Iterator[Recorded]:
         yield step
@@ -70,6 +109,8 @@ class History:
 
     def _add(self, place: int, event: Event) -> None:
         step = self.steps.get(event.step or "")
+        if isinstance(event, StepStarted | StepFinished):
+            self._main.cut_short.pop(_RESTORING, None)
         match event:
             case events.RunStarted():
                 self.attempts.append(event)
@@ -85,7 +126,7 @@ class History:
             case events.StepsDropped():
                 self.drop(event.steps)
             case events.CheckoutFound():
-                self.found, self.changes_since_found, self.cut_short = event, [], {}
+                self._main.begin(event)
             case CheckoutChanged():
                 self._change(place, event)
             case events.ModelUsed() | events.WriteStarted():
@@ -105,13 +146,13 @@ class History:
         self.children[event.parent][key] = step
         self._open[key] = []
         if event.checkout == MAIN and event.kind in ("shell", "write", "github"):
-            self.cut_short[key] = f"{event.kind} {event.label}"
+            self._main.cut_short[key] = f"{event.kind} {event.label}"
         if event.parent is None:
             self._mark_handled(None)
 
     def _finish(self, step: Recorded, place: int, event: StepFinished) -> None:
         changes = self._open.pop(step.key, [])
-        self.cut_short.pop(step.key, None)
+        self._main.cut_short.pop(step.key, None)
         if event.replayed or (event.error is not None and step.succeeded):
             return
         if step.succeeded:  # Done again: its changes keep their place before those of later steps.
@@ -140,10 +181,7 @@ class History:
             failure.handled |= failure.start.parent == parent
 
     def _change(self, place: int, event: CheckoutChanged) -> None:
-        if event.checkout == MAIN:
-            self.changes_since_found.append(event)
-        if event.bundle:
-            self.bundles.append(event)
+        self.trail(event.checkout).add(event)
         for key in self._open.keys() & event.steps & self.steps.keys():
             # A conversation goes on from its changes; any other step starts again without them.
             step = self.steps[key]
@@ -155,6 +193,6 @@ class History:
             case events.MessageAdded():
                 step.converses = True
             case events.ToolStarted() if step.start.checkout == MAIN:
-                self.cut_short[step.key] = f"{event.name} {event.arguments}"
+                self._main.cut_short[step.key] = f"{event.name} {event.arguments}"
             case events.ToolFinished():
-                self.cut_short.pop(step.key, None)
+                self._main.cut_short.pop(step.key, None)

@@ -57,6 +57,11 @@ class Resume:
         made = (each for member in self.history.family(step) for each in member.changes)
         return sorted((each for each in made if each[1].checkout == checkout), key=lambda c: c[0])
 
+    def overlaps_unfinished_work(self, changes: list[Placed]) -> bool:
+        """Whether they may hold half the work of a command that ran alongside, and runs again."""
+        others = (self.history.steps.get(key) for _, change in changes for key in change.steps)
+        return any(each and each.start.kind == "shell" and not each.succeeded for each in others)
+
     async def follows_its_predecessors(self, step: Recorded, checkout: str) -> bool:
         """Whether the steps whose changes it saw have been come to again."""
         scope = step.start.parent, checkout

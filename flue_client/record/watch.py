@@ -22,10 +22,14 @@ class Watch:
         self._watches: set[int] = set()
         self._missed = False
 
+    @property
+    def works(self) -> bool:
+        return self._queue >= 0
+
     def cover(self, folders: Iterable[str]) -> None:
         """Watch what is directly in these folders too."""
         known = len(self._watches)
-        for folder in folders if self._queue >= 0 else ():
+        for folder in folders if self.works else ():
             watch = self._libc.inotify_add_watch(self._queue, os.fsencode(folder), _CHANGES)
             if watch < 0 or len(self._watches) > MOST_FOLDERS:
                 return self.close()
@@ -36,14 +40,14 @@ class Watch:
 
     def saw_changes(self) -> bool:
         """Since it was last asked."""
-        seen = self._missed or self._queue < 0
+        seen = self._missed or not self.works
         with suppress(BlockingIOError):
-            while self._queue >= 0 and os.read(self._queue, 65536):
+            while self.works and os.read(self._queue, 65536):
                 seen = True
         return seen
 
     def close(self) -> None:
-        if self._queue >= 0:
+        if self.works:
             # The kernel takes several milliseconds over it.
             threading.Thread(target=os.close, args=[self._queue], daemon=True).start()
             self._queue = -1

@@ -1,52 +1,60 @@
 """The files that a record follows: all that git does, and small ignored ones such as a report."""
 
 import asyncio
+import itertools
 import os
 import shutil
 import stat
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections import deque
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from flue_client.record.snapshots import Snapshots, joined, split
+from flue_client.record.history import Trail
+from flue_client.record.snapshots import Allowance, Snapshots, joined, nearest_first, split
+from flue_client.record.versions import EMPTY, Version, has_content, holder, is_file
 from flue_client.sandbox.survey import is_env_file
 from flue_client.sandbox.trees import walk
 
-Version = str | None
-"""A file's mode and object id, or None where there is no file."""
-
-BULK = "bulk"
-"""The version of an ignored file or folder that is too large to keep."""
 MOST_IGNORED_FILES = 500
-MOST_IGNORED_BYTES = 8 * 1024 * 1024
+_FOLDERS_IN_BULK = 64  # Enough to reach a virtual environment's site-packages.
 _CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".git"}
 _NOT_THE_RUNS = (".flue", ".agents")
 
 
 def is_followed(path: str) -> bool:
     parts = path.split("/")
-    return parts[0] not in _NOT_THE_RUNS and not is_env_file(parts[-1])
+    return (
+        parts[0] not in _NOT_THE_RUNS and _CACHES.isdisjoint(parts) and not is_env_file(parts[-1])
+    )
 
 
 class WorkingFiles:
     """An index of its own, beside that of the snapshots and on the same objects."""
 
     def __init__(self, snapshots: Snapshots) -> None:
+        self.tree = ""
         self.ignored: set[str] = set()
         self.bulky: dict[str, int] = {}
         """With the time at which each last changed."""
-        self.tree = ""
+        self.folders: list[str] = []
+        """On the host: those in which a change would matter."""
+        self.empty_folders: list[str] = []
         self._snapshots = snapshots
         self._top = snapshots.files
         self._index = {"GIT_INDEX_FILE": str(snapshots.directory / "index-with-ignored")}
+        self._followed_before: set[str] = set()
 
-    async def begin(self) -> str:
-        """Returns the first snapshot, from which this starts."""
+    async def begin(self, trail: Trail) -> str:
+        """Returns the first snapshot. What earlier attempts followed, or did not, stays so."""
+        if trail.found:
+            self._snapshots.set_aside = trail.bulky - trail.followed
         first, ignored = await asyncio.gather(self._snapshots.take(), self._ignored_entries({}))
         with suppress(FileNotFoundError):
             shutil.copy2(self._snapshots.directory / "index", self._index["GIT_INDEX_FILE"])
-        self.tree = first
+        self.tree, self.bulky = first, dict.fromkeys(self._snapshots.set_aside or (), 0)
+        self._followed_before = set(filter(is_file, trail.followed))
         await self._stage([], ignored)
         return first
 
@@ -54,16 +62,15 @@ class WorkingFiles:
         listings = self._snapshots.unstaged(self._index), self._ignored_entries(self._index)
         await self._stage(*await asyncio.gather(*listings))
 
-    def folders(self) -> Iterator[str]:
-        """On the host: those that hold the files."""
-        bulky = {f"{self._top}/{path}" for path in self.bulky}
-        pending = [str(self._top)]
-        while pending:
-            yield (folder := pending.pop())
-            if folder not in bulky:
-                with suppress(OSError), os.scandir(folder) as entries:
-                    inner = (each for each in entries if each.is_dir(follow_symlinks=False))
-                    pending += (each.path for each in inner if each.name not in _CACHES)
+    async def filtered(self, paths: Iterable[str]) -> set[str]:
+        """Those that git keeps in another form, as LFS and git-crypt have it do."""
+        if not (asked := joined(list(paths))):
+            return set()
+        told = split(
+            await self._snapshots.git("check-attr", "-z", "--stdin", "filter", stdin=asked)
+        )
+        rows = zip(told[::3], told[2::3], strict=True)
+        return {path for path, name in rows if name not in ("unspecified", "unset")}
 
     async def differences(self, before: str, after: str) -> dict[str, list[Version]]:
         fields = split(await self._snapshots.git("diff-tree", "-r", "-z", before, after))
@@ -97,9 +104,17 @@ class WorkingFiles:
 
     async def export(self, versions: Mapping[str, Version], folder: Path) -> None:
         """Write these versions below `folder`, with the line endings that a checkout gives."""
+        files = {path: version for path, version in versions.items() if has_content(version)}
+        for path in ("", *(path for path in versions if versions[path] == EMPTY)):
+            (folder / path).mkdir(parents=True, exist_ok=True)
         with self._scratch_index() as index:
-            await self._set(versions, index)
+            await self._set(files, index)
             await self._snapshots.git("checkout-index", "-a", f"--prefix={folder}/", env=index)
+        for path in files:
+            with suppress(OSError):  # Git has no word for a file that is private.
+                now, new = os.lstat(self._top / path).st_mode, os.lstat(folder / path).st_mode
+                if stat.S_ISREG(now) and stat.S_ISREG(new) and not now & 0o044:
+                    os.chmod(folder / path, new & 0o700)
 
     async def patch_from(self, versions: Mapping[str, Version]) -> bytes:
         """What turns these versions into the present ones, for `git apply`."""
@@ -110,7 +125,8 @@ class WorkingFiles:
         return await self._snapshots.git("diff-tree", "-p", "--binary", before, self.tree)
 
     async def _set(self, versions: Mapping[str, Version], index: Mapping[str, str]) -> None:
-        entries = [f"{version or '0 ' + '0' * 40}\t{path}" for path, version in versions.items()]
+        gone = "0 " + "0" * len(self.tree)
+        entries = [f"{version or gone}\t{path}" for path, version in versions.items()]
         update = ("update-index", "-z", "--index-info")
         await self._snapshots.git(*update, stdin=joined(entries), env=index)
 
@@ -124,42 +140,64 @@ class WorkingFiles:
         return split(await self._snapshots.git(*listing, env=index))
 
     async def _stage(self, changed: list[str], ignored: list[str]) -> None:
-        known, self.bulky = self.bulky, {}
-        paths = [path for path in changed if path not in self.ignored and not path.endswith("/")]
-        for repository in (path[:-1] for path in changed if path.endswith("/")):
-            self._note_bulk(repository)
-        for entry in [*ignored, *self.ignored.intersection(changed)]:
-            entry = entry.removesuffix("/")
-            if os.path.basename(entry) in _CACHES or not is_followed(entry):
-                continue
-            if entry in known or (files := self._small_files(entry)) is None:
-                self._note_bulk(entry)
-            else:
-                paths += files
-                self.ignored.update(files)
-        if paths:
-            self.tree = await self._snapshots.stage(paths, self._index)
+        """Bulk stays bulk, or a change to .gitignore would make a user's data look new."""
+        bulky = {*self.bulky, *(path[:-1] for path in changed if path.endswith("/"))}
+        entries = {entry.removesuffix("/") for entry in ignored} | self.ignored & {*changed}
+        before = self._followed_before
+        paths = {p for p in changed if p not in entries and (p in before or not holder(p, bulky))}
+        again = {path for path in before if holder(path, entries)}
+        allowance = Allowance()
+        for entry in sorted(entries - before, key=nearest_first):
+            if is_followed(entry) and not holder(entry, bulky):
+                if (files := self._small_files(entry, allowance)) is None:
+                    bulky.add(entry)
+                again.update(files or ())
+        self.ignored |= again
+        self._survey(bulky)
+        if paths := paths | again:
+            self.tree = await self._snapshots.stage(list(paths), self._index)
 
-    def _note_bulk(self, entry: str) -> None:
-        with suppress(OSError):
-            self.bulky[entry] = os.lstat(self._top / entry).st_mtime_ns
-
-    def _small_files(self, entry: str) -> list[str] | None:
+    def _small_files(self, entry: str, allowance: Allowance) -> list[str] | None:
         """The files at or below an ignored entry, unless they are past the limits."""
         try:
             status = os.lstat(self._top / entry)
         except OSError:
             return [entry]
         if not stat.S_ISDIR(status.st_mode):
-            return [entry] if status.st_size <= MOST_IGNORED_BYTES else None
+            return [entry] if allowance.admits(1, status.st_size) else None
         files, size = [], 0
         for found in walk(self._top / entry, lambda path: os.path.basename(path) not in _CACHES):
             if not stat.S_ISDIR(found.status.st_mode) and not is_env_file(found.name):
                 files.append(f"{entry}/{found.path}")
                 size += found.status.st_size
-                if len(files) > MOST_IGNORED_FILES or size > MOST_IGNORED_BYTES:
+                if len(files) > MOST_IGNORED_FILES:
                     return None
-        return files
+        return files if allowance.admits(len(files), size) else None
+
+    def _survey(self, bulky: set[str]) -> None:
+        """Find what git does not tell: the folders, and when each piece of bulk last changed."""
+        top = f"{self._top}/"
+        self.bulky, self.folders, self.empty_folders = {}, [], []
+        for folder, is_empty in _folders(top[:-1], skip={top + path for path in bulky}):
+            self.folders.append(folder)
+            if is_empty and (path := folder[len(top) :]) and is_followed(path):
+                self.empty_folders.append(f"{path}/")
+        for path in bulky:
+            upper = [each for each, _ in itertools.islice(_folders(top + path), _FOLDERS_IN_BULK)]
+            with suppress(OSError):
+                self.bulky[path] = max(os.lstat(each).st_mtime_ns for each in upper or [top + path])
+                self.folders += upper
+
+
+def _folders(top: str, skip: Container[str] = ()) -> Iterator[tuple[str, bool]]:
+    """From the top down, each with whether it is empty."""
+    pending = deque([] if os.path.islink(top) else [top])
+    while pending:
+        with suppress(OSError):
+            entries = list(os.scandir(folder := pending.popleft()))
+            inner = (each for each in entries if each.is_dir(follow_symlinks=False))
+            pending += (e.path for e in inner if e.name not in _CACHES and e.path not in skip)
+            yield folder, not entries
 
 
 def _version(mode: str, name: str) -> Version:

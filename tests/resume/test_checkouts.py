@@ -1,0 +1,285 @@
+"""Checkouts as people really have them, and what people do in them around a run."""
+
+import os
+import re
+from pathlib import Path
+
+import pytest
+
+from flue_client import ConfigError, events
+from flue_client.record import snapshots
+
+pytestmark = pytest.mark.usefixtures("bubblewrap")
+
+
+async def go(project, *commands, **options):
+    """Run the commands as a workflow, and give the output of the last."""
+    calls = "".join(f"    out = await flue.shell({each!r}, check=True)\n" for each in commands)
+    project.workflow(f"async def run(flue):\n{calls}    return out.stdout\n")
+    return await project.run(**options)
+
+
+def recorded_paths(project):
+    return {path for change in project.seen(events.CheckoutChanged) for path in change.versions}
+
+
+def kept_patch(project):
+    notes = "\n".join(note.text for note in project.seen(events.Note))
+    return Path(re.search(r"\S+\.patch", notes)[0]).read_text()
+
+
+@pytest.mark.parametrize("elsewhere", [False, True])
+async def test_an_empty_folder_is_made_again(project, clone, elsewhere):
+    await go(project, "mkdir -p out/deep", "echo a > out/deep/a")
+    target = clone(project) if elsewhere else project
+    assert await go(target, "mkdir -p out/deep", "touch out/deep/b; ls out/*", resume=True) == "b\n"
+
+
+async def test_a_persons_empty_folder_stays(project):
+    (project / "out").mkdir()
+    await go(project, "echo a > out/a; mkdir made")
+    assert (
+        await go(project, "touch out/b; ls . out", resume=True) == ".:\nREADME.md\nout\n\nout:\nb\n"
+    )
+
+
+async def test_a_file_that_became_a_folder_comes_back(project):
+    swap = "rm README.md; mkdir README.md; echo a > README.md/a"
+    await go(project, swap)
+    assert await go(project, swap, "cat README.md/a", resume=True) == "a\n"
+    assert await go(project, "cat README.md", resume=True) == "# Widgets\n"
+
+
+async def test_a_private_file_stays_private(project):
+    project.write("notes", "mine\n").chmod(0o600)
+    await go(project, "echo a >> notes")
+    await project.run(resume=True)
+    assert (project / "notes").stat().st_mode & 0o777 == 0o600
+
+
+async def test_an_ignored_folder_that_grew_past_the_limit_resumes(project):
+    project.write(".gitignore", "venv/\n")
+    steps = "mkdir venv; echo a > venv/cfg", "mkdir venv/lib; cd venv/lib; touch $(seq 600)"
+    await go(project, *steps)
+    assert await go(project, *steps, "cat venv/cfg; ls venv/lib | wc -l", resume=True) == "a\n600\n"
+
+
+async def test_every_install_into_a_large_ignored_folder_runs_again(project, clone):
+    project.write(".gitignore", "venv/\n")
+    project.commit()
+    steps = "mkdir -p venv/lib/site; cd venv; touch $(seq 600)", "touch venv/lib/site/package"
+    await go(project, *steps)
+    assert await go(clone(project), *steps, "ls venv/lib/site", resume=True) == "package\n"
+
+
+async def test_data_that_a_step_stopped_ignoring_is_not_deleted(project):
+    project.write(".gitignore", "data/\n")
+    for number in range(600):
+        project.write(f"data/{number}", "precious")
+    await go(project, "echo > .gitignore")
+    assert await go(project, "ls data | wc -l", resume=True) == "600\n"
+
+
+async def test_data_that_a_step_began_to_ignore_is_no_difference(project):
+    for number in range(600):
+        project.write(f"data/{number}", "precious")
+    await go(project, "echo data/ > .gitignore")
+    assert await go(project, "ls data | wc -l", resume=True) == "600\n"
+
+
+async def test_large_and_countless_files_are_not_read(project, monkeypatch):
+    monkeypatch.setattr(snapshots, "MOST_LOOSE_FILES", 5)
+    project.write(".gitignore", "*.o\n")
+    for number in range(20):
+        project.write(f"src/deep/{number}.o", "object")
+        project.write(f"src/deep/{number}.txt", "text")
+    project.write("notes", "mine\n")
+    os.truncate(project.write("dataset", ""), 2**26)
+    await go(project, "echo a >> notes")
+    (found,) = project.seen(events.CheckoutFound)
+    read = [path for path, version in found.files.items() if version and version[0].isdigit()]
+    assert "dataset" not in read and sum(path.startswith("src/") for path in read) <= 10
+    monkeypatch.undo()
+    assert await go(project, "cat notes; ls src/deep | wc -l", resume=True) == "mine\n40\n"
+
+
+async def test_caches_are_nobodys_work(project):
+    await go(project, "mkdir __pycache__; touch __pycache__/a.pyc", "echo b > __pycache__/b.pyc")
+    project.write(".pytest_cache/lastfailed", "{}")
+    await project.run(resume=True)
+
+
+async def test_the_global_gitignore_counts(project, tmp_path, every_sandbox):
+    (tmp_path / "ignore").write_text(".idea/\n")
+    project.git("config", "--global", "core.excludesFile", str(tmp_path / "ignore"))
+    await go(project, "echo a > a")
+    project.write(".idea/workspace.xml", "mine")
+    await project.run(resume=True)
+    await go(project, "echo a > a; echo private > .idea/token", dry_run=True)
+    assert not any(".idea" in note.text for note in project.seen(events.Note))
+
+
+async def test_autocrlf_keeps_its_line_endings(project):
+    project.git("config", "--global", "core.autocrlf", "true")
+    os.utime(project.write("README.md", "# Widgets\r\n"), (1, 1))
+    project.git("add", "README.md")
+    await go(project, r"printf 'more\r\n' >> README.md")
+    assert "-# Widgets" not in project.seen(events.CheckoutChanged)[0].diff
+    assert await go(project, "cat README.md", resume=True) == "# Widgets\r\n"
+
+
+async def test_a_filtered_file_never_turns_into_its_pointer(project):
+    project.git("config", "filter.large.clean", "sed s/content/pointer/")
+    project.git("config", "filter.large.smudge", "sed s/pointer/content/")
+    project.write(".gitattributes", "*.bin filter=large\n")
+    os.utime(project.write("model.bin", "content 1\n"), (1, 1))
+    project.commit()
+    await go(project, "echo content 2 > model.bin")
+    assert "content" in await go(project, "cat model.bin", resume=True)
+
+
+async def test_a_rename_onto_a_twin_is_seen(project):
+    for name in "ab":
+        os.utime(project.write(name, name), (1, 1))
+    project.commit()
+    await go(project, "mv a b")
+    assert await go(project, "cat a b", resume=True) == "ab"
+
+
+def sha256(project):
+    project.git("init", "-q", "--object-format=sha256", "../other")
+    other = type(project)(project.root.with_name("other"))
+    other.write("README.md", "# Widgets\n")
+    other.commit()
+    return other
+
+
+def unborn(project):
+    project.git("init", "-q", "../other")
+    return type(project)(project.root.with_name("other"))
+
+
+def linked(project):
+    project.git("worktree", "add", "-q", "../other")
+    return type(project)(project.root.with_name("other"))
+
+
+def shallow(project):
+    project.commit()
+    project.git("clone", "-q", "--depth=1", f"file://{project.root}", "../other")
+    return type(project)(project.root.with_name("other"))
+
+
+def sparse(project):
+    project.write("far/away", "away")
+    project.commit()
+    project.git("sparse-checkout", "set", "--sparse-index", "near")
+    return project
+
+
+def with_a_submodule(project):
+    project.git("-c", "protocol.file.allow=always", "submodule", "add", str(project.root), "sub")
+    project.commit()
+    return project
+
+
+@pytest.mark.parametrize("kind", [sha256, unborn, linked, shallow, sparse, with_a_submodule])
+async def test_every_kind_of_repository_resumes(project, kind):
+    project = kind(project)
+    first = "echo a >> a; git add a; git commit -qm A"
+    await go(project, first, "echo b >> a; git add a; git commit -qm B")
+    tip = project.git("rev-parse", "HEAD~")
+    looked = await go(project, first, "cat a; git rev-parse HEAD", resume=True)
+    assert looked == f"a\n{tip}\n"
+    assert project.git("status", "--porcelain") == "?? .flue/"
+
+
+async def test_a_merge_conflict_is_left_as_it_is(project):
+    project.git("checkout", "-qb", "other")
+    project.git("mv", "README.md", "theirs.md")
+    project.commit()
+    project.git("checkout", "-q", "main")
+    project.git("mv", "README.md", "ours.md")
+    project.commit()
+    with pytest.raises(AssertionError):
+        project.git("merge", "other")
+    before = project.git("ls-files", "--unmerged")
+    await go(project, "echo a >> ours.md; git tag mark")
+    assert await go(project, "cat ours.md", resume=True) == "# Widgets\n"
+    assert project.git("ls-files", "--unmerged") == before
+
+
+async def test_odd_files_do_not_fail_a_run(project, every_sandbox):
+    odd = "rm README.md; mkfifo README.md; git init -q nested; mkdir -p x/.GIT; touch x/.GIT/a"
+    assert await go(project, odd, "echo fine") == "fine\n"
+
+
+async def test_what_a_person_edits_between_steps_stays(project):
+    source = """
+        import pathlib
+
+        async def run(flue):
+            await flue.shell("echo 1 > a")
+            EDIT
+            await flue.shell("echo 2 >> a")
+    """
+    edit = f"pathlib.Path({str(project / 'README.md')!r}).write_text('mine')"
+    project.workflow(source.replace("EDIT", edit))
+    await project.run()
+    assert await go(project, "cat README.md", resume=True) == "mine"
+
+
+async def test_what_a_resume_does_not_make_again_is_kept_as_a_patch(project):
+    await go(project, "echo perhaps mine > a")
+    await project.run(resume=True)
+    assert not project.seen(events.Note)
+    await go(project, "true", resume=True)
+    assert "+perhaps mine" in kept_patch(project)
+
+
+async def test_a_persons_file_is_safe_after_a_resume_that_got_nowhere(project):
+    project.write(".gitignore", "report.md\n")
+    await go(project, "echo found > report.md")
+    project.workflow("async def run(flue): pass")
+    await project.run(resume=True)
+    project.write("report.md", "mine")
+    with pytest.raises(ConfigError, match=r"report\.md"):
+        await go(project, "echo found > report.md", resume=True)
+
+
+async def test_commits_do_not_go_on_on_another_branch(project):
+    await go(project, "git commit -q --allow-empty -m Step")
+    project.git("checkout", "-qb", "mine")
+    with pytest.raises(ConfigError, match="HEAD"):
+        await project.run(resume=True)
+
+
+async def test_a_new_python_step_that_writes_makes_later_steps_run(project):
+    await go(project, "cat README.md")
+    project.workflow(f"""
+        import pathlib
+
+        async def run(flue):
+            await flue.step("edit", pathlib.Path({str(project / "README.md")!r}).write_text, "new")
+            return (await flue.shell("cat README.md")).stdout
+    """)
+    assert await project.run(resume=True) == "new"
+
+
+async def test_half_of_a_gathered_command_is_not_restored_with_its_neighbour(project):
+    project.workflow("""
+        import asyncio, os
+
+        async def run(flue):
+            waits = "echo a >> a; until [ -e go ]; do sleep .02; done"
+            slow = asyncio.ensure_future(flue.shell(waits))
+            await flue.shell("until [ -e a ]; do sleep .02; done; echo b >> b")
+            assert os.environ.get("MENDED")
+            await flue.write("go", "")
+            await slow
+            return await flue.read("a") + await flue.read("b")
+    """)
+    with pytest.raises(AssertionError):
+        await project.run()
+    os.environ["MENDED"] = "yes"
+    assert await project.run(resume=True) == "a\nb\n"

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from flue_client import events
 from flue_client.actions.commands import append_summary, command, set_outputs
+from flue_client.actions.maps import ItemFailed, MapFolder
 from flue_client.actions.summary import Summary, as_text
 from flue_client.figures import duration
 from flue_client.terminal import one_line, plain
@@ -27,11 +28,17 @@ class ActionsLog:
     def __init__(self) -> None:
         self._stream = sys.stderr
         self._summary = Summary()
+        self._maps = MapFolder()
+        self._warnings: set[str] = set()
         self._groups: dict[str | None, _Group] = {}
         self._live: str | None = None
         self._resume: str | None = None
 
     def __call__(self, event: events.Event) -> None:
+        for shown in self._maps.fold(event):
+            self._handle(shown)
+
+    def _handle(self, event: events.Event) -> None:
         self._summary.add(event)
         match event:
             case events.RunStarted():
@@ -47,14 +54,19 @@ class ActionsLog:
                     group.finished = True
                 self._flush()
             case events.Refused():
-                self._issue(command("warning", f"Refused: {event.request}. {event.remedy}"))
+                self._warn(f"Refused: {event.request}. {event.remedy}")
             case events.Note(warning=True):
-                self._issue(command("warning", event.text))
+                self._warn(event.text)
             case events.RunFinished():
                 self._finish(event)
             case _:
                 if text := _described(event):
                     self._show(event.step, text)
+
+    def _warn(self, text: str) -> None:
+        if text not in self._warnings:
+            self._warnings.add(text)
+            self._issue(command("warning", text))
 
     def _finish(self, event: events.RunFinished) -> None:
         for group in self._groups.values():
@@ -118,6 +130,8 @@ def _described(event: events.Event) -> str | None:
     match event:
         case events.Note():
             return event.text
+        case ItemFailed():
+            return f"Item {event.label} failed: {event.error}"
         case events.ToolStarted():
             return f"> {event.name} {one_line(' '.join(map(str, event.arguments.values())), 200)}"
         case events.ToolFinished(is_error=True):

@@ -7,6 +7,7 @@ from html import escape
 from typing import Any
 
 from flue_client import events
+from flue_client.actions.maps import ItemFailed
 from flue_client.figures import dollars, duration
 from flue_client.terminal import one_line, plain
 
@@ -22,6 +23,7 @@ class Summary:
         self._steps: dict[str | None, str] = {}
         self._ends: dict[str | None, events.StepFinished] = {}
         self._costs: defaultdict[str | None, float] = defaultdict(float)
+        self._failed_items: list[tuple[str, str, str, str]] = []
         self._writes: list[tuple[str, str, str]] = []
         self._refusals: dict[tuple[str, str], None] = {}
 
@@ -33,6 +35,10 @@ class Summary:
                 self._steps[event.step] = f"{event.kind}: {event.label}"
             case events.StepFinished():
                 self._ends[event.step] = event
+            case ItemFailed():
+                self._failed_items.append(
+                    (f"item: {event.label}", f"failed: {event.error}", "", "")
+                )
             case events.ModelUsed():
                 self._costs[event.step] += event.usage.cost
             case events.WriteFinished():
@@ -52,6 +58,10 @@ class Summary:
 
     def html(self, end: events.RunFinished) -> str:
         steps = [self._row(step) for step in self._steps]
+        if len(steps) + len(self._failed_items) > MAX_ROWS:
+            # Rows will be cut, and the failures matter most.
+            steps.sort(key=lambda row: row[1] in ("done", "replayed"))
+        steps[MAX_ROWS // 2 : MAX_ROWS // 2] = self._failed_items
         blocks = [
             f"<h2>{escape(one_line(self._title))}</h2>",
             f"<p>{self.totals(end)}</p>",

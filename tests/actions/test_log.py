@@ -153,3 +153,27 @@ def test_a_fault_before_the_run_is_an_annotation(project):
     done = project.flue("run", "missing")
     [(name, text)] = [it for it in as_the_runner_reads(done.stderr) if isinstance(it, tuple)]
     assert (done.returncode, name, text[:20]) == (2, "error", "There is no workflow")
+
+
+def test_a_map_is_one_group_and_one_row_with_its_failures(play, tmp_path):
+    happenings = [start("map"), events.MapStarted(5_000, step="map")]
+    for item in map(str, range(5_000)):
+        inner = f"in {item}"
+        happenings += [start(item, parent="map"), start(inner, parent=item)]
+        happenings += [events.ToolStarted("1", "bash", {"command": "ls"}, step=inner)]
+        happenings += [events.ModelUsed("m", Usage(cost=0.01), step=inner)]
+        happenings += [events.Refused("POST /x", "Allow it.", step=inner), end(inner)]
+        happenings += [end(item, "Boom" if item == "4321" else None)]
+    seen = play(*happenings, end("map"), start("last"), end("last"))
+
+    assert len(seen) < 25
+    assert {"Item 4321 failed: Boom", "5,000 of 5,000 items, 1 failed"} <= set(seen)
+    words = re.sub("(<[^>]+>|\n)+", " ", (tmp_path / "summary").read_text())
+    for part in ("shell: map done 1.0 s $50.00", "item: 4321 failed: Boom", "shell: last done"):
+        assert part in words
+
+
+def test_a_summary_that_is_cut_keeps_the_failed_step(play, tmp_path):
+    fine = [event for name in map(str, range(200)) for event in (start(name), end(name))]
+    play(*fine, start("last"), end("last", "Boom"))
+    assert "failed: Boom" in (tmp_path / "summary").read_text()

@@ -47,6 +47,7 @@ def render(
         )
     on = subscriptions(triggers, forks=ci.forks)
     providers = {_provider(model) for model in (settings.model, *needs.models)}
+    extras = (providers & _EXTRAS) | ({"mcp"} if needs.mcp else set())
     secrets = _secrets(ci, providers)
     env = {"GITHUB_TOKEN": _token(ci), **secrets}
     if "anthropic" in providers and ci.permissions.get("id-token") == "write":
@@ -77,7 +78,7 @@ def render(
         checkout["ref"] = "${{ github.event.pull_request.base.sha }}"
     job["steps"] = [
         {"uses": steps.CHECKOUT, "with": checkout},
-        *steps.install("\n".join([_requirement(source, providers & _EXTRAS), *ci.requires])),
+        *steps.install("\n".join([_requirement(source, extras), *ci.requires])),
         *map(_setup_step, ci.setup),
         *running,
     ]

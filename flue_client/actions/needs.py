@@ -20,6 +20,8 @@ _WRITES_OF_CALLS = {
     "open_pull": ("contents", "pull-requests", _THREAD),
 }
 _GH_COMMENT = re.compile(r"\bgh (issue|pr) comment\b")
+# A model's name may reach its call through a constant, a default, a list or an f-string.
+_MODEL = re.compile(r"(anthropic|bedrock|openai|vertex)/\S*")
 _SCOPES_OF_PATHS = {
     "issues": (_THREAD, "issues"),
     "labels": ("issues",),
@@ -34,7 +36,8 @@ _SCOPES_OF_PATHS = {
 class Needs:
     permissions: dict[str, str]
     models: set[str]
-    """Those that single calls name."""
+    """Those that its code names."""
+    mcp: bool
     conversations: bool
     """Whether it keeps a session by its id."""
 
@@ -57,7 +60,8 @@ def find_needs(workflow: Workflow) -> Needs:
         reads.add("actions")
     return Needs(
         {scope: "write" if scope in writes else "read" for scope in sorted(reads | writes)},
-        set(named_models(nodes)),
+        {*named_models(nodes), *filter(_MODEL.fullmatch, texts.splitlines())},
+        any(map(_is_mcp_server, nodes)),
         any(map(_is_named_session, nodes)),
     )
 
@@ -143,6 +147,13 @@ def named_models(nodes: list[ast.AST]) -> Iterator[str]:
         match node:
             case ast.keyword("model", ast.Constant(str(name))):
                 yield name
+
+
+def _is_mcp_server(node: ast.AST) -> bool:
+    match node:
+        case ast.alias("MCPServer") | ast.Name("MCPServer") | ast.Attribute(attr="MCPServer"):
+            return True
+    return False
 
 
 def _is_named_session(node: ast.AST) -> bool:

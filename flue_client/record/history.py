@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from flue_client import events
 from flue_client.events import CheckoutChanged, Event, StepFinished, StepStarted
-from flue_client.record.versions import BULK, has_content, unquoted
+from flue_client.record.versions import BULK, Version, has_content, unquoted
 from flue_client.terminal import one_line
 
 MAIN = "main"
@@ -22,6 +22,10 @@ class Recorded:
     key: str
     start: StepStarted
     started_at: int
+    began_in: int
+    """The attempt in which it began."""
+    visits: dict[int, int] = field(default_factory=dict)
+    """For each attempt that came to it: at which place."""
     end: StepFinished | None = None
     ended_at: int = 0
     attempt: int = 0
@@ -41,6 +45,9 @@ class Recorded:
     def succeeded(self) -> bool:
         return self.end is not None and self.end.error is None
 
+    def came_after(self, other: "Recorded") -> bool:
+        return other.visits.get(self.began_in, self.started_at) < self.started_at
+
 
 @dataclass
 class Trail:
@@ -50,8 +57,8 @@ class Trail:
     found: events.CheckoutFound | None = None
     """As the last attempt found it. Only the main checkout outlives an attempt, and has this."""
     since_found: list[CheckoutChanged] = field(default_factory=list)
-    by_steps: set[str] = field(default_factory=set)
-    """The paths that steps changed, in any attempt."""
+    by_steps: dict[str, set[Version]] = field(default_factory=dict)
+    """The versions that steps gave each path, in any attempt."""
     followed: set[str] = field(default_factory=set)
     """The paths whose content changed."""
     bulky: set[str] = field(default_factory=set)
@@ -70,7 +77,7 @@ class Trail:
             self.cut_short[_RESTORING] = _RESTORING
         for path, versions in unquoted(change.versions).items():
             if change.steps:
-                self.by_steps.add(path)
+                self.by_steps.setdefault(path, set()).add(versions[1])
             if BULK in versions:
                 self.bulky.add(path)
                 self.followed.discard(path)
@@ -142,7 +149,8 @@ class History:
                 self.outside_steps.append(event)
 
     def _start(self, key: str, place: int, event: StepStarted) -> None:
-        step = self.steps.setdefault(key, Recorded(key, event, place))
+        step = self.steps.setdefault(key, Recorded(key, event, place, len(self.attempts) - 1))
+        step.visits[len(self.attempts) - 1] = place
         self.children[event.parent][key] = step
         self._open[key] = []
         if event.checkout == MAIN and event.kind in ("shell", "write", "github"):
@@ -153,6 +161,8 @@ class History:
     def _finish(self, step: Recorded, place: int, event: StepFinished) -> None:
         changes = self._open.pop(step.key, [])
         self._main.cut_short.pop(step.key, None)
+        for member in self.family(step) if event.replayed else ():
+            member.visits.setdefault(len(self.attempts) - 1, place)
         if event.replayed or (event.error is not None and step.succeeded):
             return
         if step.succeeded:  # Done again: its changes keep their place before those of later steps.

@@ -4,7 +4,9 @@ import asyncio
 import builtins
 import difflib
 import json
-from typing import Any
+from collections.abc import Iterator
+from itertools import takewhile
+from typing import Any, NamedTuple
 
 from flue_client import errors
 from flue_client.events import Events, StepFinished, StepsDropped
@@ -17,6 +19,14 @@ _PATIENCE_SECONDS = 0.25
 
 class ReplayMiss(errors.FlueError):
     """A replayed workflow asked for a step that its record does not hold."""
+
+
+class _Changer(NamedTuple):
+    place: int
+    """Of its last change."""
+    step: Recorded
+    within: str
+    """The outermost step around it, at the level in question."""
 
 
 class Resume:
@@ -32,7 +42,9 @@ class Resume:
         roots = {root, *(attempt.root for attempt in history.attempts)}
         self._roots = sorted((json.dumps(each)[1:-1] for each in roots), key=len, reverse=True)
         self._claims = 0
-        self._changers: dict[tuple[str | None, str], list[Recorded]] = {}
+        self._changers: dict[tuple[str | None, str], list[_Changer]] = {}
+        self._reached: dict[object, int] = {}
+        """For each lane: where the last step that changed the checkout had begun."""
 
     def portable(self, inputs: object) -> str:
         """Inputs as text that is the same in every attempt and every clone."""
@@ -63,24 +75,49 @@ class Resume:
         return any(each and each.start.kind == "shell" and not each.succeeded for each in others)
 
     async def follows_its_predecessors(self, step: Recorded, checkout: str) -> bool:
-        """Whether the steps whose changes it saw have been come to again."""
-        scope = step.start.parent, checkout
-        if scope not in self._changers:
-            siblings = self.history.children[step.start.parent].values()
-            changers = (
-                each for each in siblings if each.succeeded and self.changes(each, checkout)
-            )
-            self._changers[scope] = sorted(changers, key=lambda each: -each.ended_at)
-        waiting, claims = self._changers[scope], None
-        while True:
-            while waiting and (waiting[-1].claimed or waiting[-1].key not in self.history.steps):
-                waiting.pop()
-            if not waiting or waiting[-1].ended_at > step.started_at:
-                return True
+        """Whether the steps whose changes it saw have been come to again, and no later one."""
+        if step.end and step.ended_at < self._reached.get(_lane(step, checkout), 0):
+            return False
+        claims = None
+        while any(step.came_after(each) for each in self._awaited_before(step, checkout)):
             if claims == self._claims:
                 return False
             claims = self._claims  # Another task of a `gather` may be on its way to them.
             await asyncio.sleep(_PATIENCE_SECONDS)
+        if step.changes:
+            self._reached[_lane(step, checkout)] = step.started_at
+        return True
+
+    def _awaited_before(self, step: Recorded, checkout: str) -> Iterator[Recorded]:
+        for level in self._levels_above(step.key):
+            if (level, checkout) not in self._changers:
+                self._changers[level, checkout] = self._changers_in(level, checkout)
+            waiting = self._changers[level, checkout]
+            while waiting and not self._is_awaited(waiting[-1].step):
+                waiting.pop()
+            for changer in takewhile(lambda each: each.place < step.started_at, reversed(waiting)):
+                if self._is_awaited(changer.step) and changer.within not in self.parents:
+                    yield changer.step
+
+    def _changers_in(self, level: str | None, checkout: str) -> list[_Changer]:
+        """The latest first."""
+        found = (
+            _Changer(member.changes[-1][0], member, sibling.key)
+            for sibling in self.history.children[level].values()
+            for member in self.history.family(sibling)
+            if member.changes and member.changes[-1][1].checkout == checkout
+        )
+        return sorted(found, key=lambda each: -each.place)
+
+    def _is_awaited(self, step: Recorded) -> bool:
+        return not step.claimed and step.key in self.history.steps
+
+    def _levels_above(self, key: str | None) -> Iterator[str | None]:
+        """The open steps around this one, and None for the run, but not a map around its items."""
+        while key in self.parents:
+            key, independent = self.parents[key]
+            if not independent:
+                yield key
 
     def drop(self, keys: list[str]) -> None:
         if keys:
@@ -89,19 +126,15 @@ class Resume:
 
     def diverge(self, key: str, checkout: str) -> None:
         """A step has left the checkout in a new state, so the steps yet to come must run on it."""
-        stale = []
-        level: str | None = key
-        while level in self.parents:
-            level, independent = self.parents[level]
-            siblings = () if independent else self.history.children.get(level, {}).values()
-            stale += [
-                member.key
-                for sibling in siblings
-                if not sibling.claimed
-                for member in self.history.family(sibling)
-                # A worktree that is yet to be made starts from the new state too.
-                if member.start.checkout == checkout or (checkout == MAIN and member.start.checkout)
-            ]
+        stale = [
+            member.key
+            for level in self._levels_above(key)
+            for sibling in self.history.children.get(level, {}).values()
+            if not sibling.claimed
+            for member in self.history.family(sibling)
+            # A worktree that is yet to be made starts from the new state too.
+            if member.start.checkout == checkout or (checkout == MAIN and member.start.checkout)
+        ]
         self.drop(stale)
 
     def miss(self, kind: str, label: str, inputs: object, parent: str | None) -> ReplayMiss:
@@ -116,6 +149,11 @@ class Resume:
     def _lines(self, kind: str, inputs: object) -> list[str]:
         text = json.dumps(json.loads(self.portable(inputs)), indent=1, ensure_ascii=False)
         return [kind, *text.replace("\\n", "\n").split("\n")]
+
+
+def _lane(step: Recorded, checkout: str) -> object:
+    """Steps in one lane come in the order of the workflow's code, and not by chance."""
+    return asyncio.current_task(), step.start.parent, checkout
 
 
 def is_models_own_failure(end: StepFinished | None) -> bool:

@@ -41,7 +41,7 @@ class Rewind:
     _end: Versions = field(default_factory=dict)
     """As it left it."""
     _seen: dict[str, set[Version]] = field(default_factory=dict)
-    """For each path that changed in any attempt, the versions that it had in the last."""
+    """For each path that changed in any attempt, the versions that it has had."""
     _patch: Path | None = None
 
     async def to_the_start(self, found: CheckoutFound) -> None:
@@ -100,14 +100,14 @@ class Rewind:
                     self._start[path] = old
                 self._seen.setdefault(path, {old}).add(new)
                 self._end[path] = new
-        for path in trail.by_steps - self._seen.keys():
-            if not path.endswith("/"):
-                self._seen[path] = {self._start.get(path)}
+        for path, versions in trail.by_steps.items():
+            if path in self._seen or not path.endswith("/"):
+                self._seen.setdefault(path, {self._start.get(path)}).update(versions)
         if self._now.get(_FREE_TO_EDIT) not in self._seen.get(_FREE_TO_EDIT, ()):
             self.checkpoints.left_alone.add(_FREE_TO_EDIT)
 
     def _between_steps(self) -> set[str]:
-        return self._seen.keys() - self.checkpoints.trail.by_steps
+        return self._seen.keys() - self.checkpoints.trail.by_steps.keys()
 
     def _comparable(self, ignored_at_first: Iterable[str]) -> set[str]:
         """The files in which a difference would be somebody's work that the run builds on."""

@@ -283,3 +283,32 @@ async def test_half_of_a_gathered_command_is_not_restored_with_its_neighbour(pro
         await project.run()
     os.environ["MENDED"] = "yes"
     assert await project.run(resume=True) == "a\nb\n"
+
+
+async def test_a_step_that_is_moved_behind_a_change_sees_it(project):
+    await go(project, "cat README.md", "echo new > README.md")
+    assert await go(project, "echo new > README.md", "cat README.md", resume=True) == "new\n"
+
+
+async def test_a_map_runs_again_without_the_step_before_it(project):
+    source = """
+        async def run(flue):
+            await flue.write("README.md", "new")
+            return await flue.map(flue.read, ["README.md"])
+    """
+    project.workflow(source)
+    assert await project.run() == ["new"]
+    project.workflow(source.replace("await flue.write", "# "))
+    assert await project.run(resume=True) == ["# Widgets\n"]
+
+
+async def test_a_python_step_that_is_gone_spoils_one_resume_only(project):
+    project.workflow(f"""
+        import pathlib
+
+        async def run(flue):
+            await flue.step("edit", pathlib.Path({str(project / "README.md")!r}).write_text, "new")
+    """)
+    await project.run()
+    first = await go(project, "echo $RANDOM$RANDOM", resume=True)
+    assert await project.run(resume=True) == first

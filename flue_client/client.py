@@ -237,6 +237,10 @@ class FlueClient:
 
         The result is JSON values, or whatever type the function's annotation names.
         """
+        if not callable(function):
+            raise ConfigError(
+                f"step({name!r}) takes a function and then its arguments, not a call."
+            )
         returns = Returns(function)
 
         async def perform() -> Any:

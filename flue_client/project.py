@@ -11,7 +11,10 @@ def find_root(start: Path | None = None) -> Path:
     """The checkout that `start`, or else the current folder, lies in."""
     if start and not start.is_dir():
         raise ConfigError(f"There is no folder {start}.")
-    here = (start or Path.cwd()).resolve()
+    try:
+        here = (start or Path.cwd()).resolve()
+    except FileNotFoundError:
+        raise ConfigError("The current folder has been deleted; change to another.") from None
     # A repository's root comes first, since a model could plant a .flue further down.
     for marks in ((".git", ".flue"), (".flue",), (".git",)):
         for folder in (here, *here.parents):

@@ -77,14 +77,16 @@ async def execute(
                 return None
             run.event = verdict
             given = _arguments_from(verdict, workflow) | given
+        if run.gate.dry_run and "dry_run" in workflow.arguments:
+            given = given | {"dry_run": True}
         arguments = workflow.validate(given)
         run.arguments = as_json_values(given, "The arguments")
         if not run.replaying:
             run.settings = run.sandboxed
         async with attempt(run, sandbox_first=True) as flue:
-            result = await workflow.function(flue, **arguments)
+            result = await workflow.call(flue, arguments)
             run.awaits.check(at_end=True)
-            run.result = as_json_values(result, f"The result of {workflow.name}")
+            run.result = as_json_values(result, f"The result of {workflow.name}", nan="null")
         return result
 
 

@@ -18,6 +18,9 @@ class Parameters:
     def __init__(self, function: Callable[..., Any], *, skip: int = 0) -> None:
         name = getattr(getattr(function, "func", function), "__name__", "function")
         declared = list(inspect.signature(function).parameters.values())[skip:]
+        for each in declared:
+            if each.kind is each.POSITIONAL_ONLY and each.default is each.empty:
+                raise ConfigError(f"{each.name!r} in {name}() must be one that can be named.")
         self.declared = {
             each.name: each.replace(annotation=_resolved(each, function, name))
             for each in declared

@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 
     from flue_client.skills import Skills
 
+_FLUES_OWN = {"args", "model", "sandbox", "max_cost", "dry_run", "resume", "event", "repo", "json"}
+
 
 class NotAWorkflow(ConfigError):
     """The file has no `run`. It may be a neighbour that workflows import."""
@@ -74,12 +76,20 @@ class Workflow:
             raise ConfigError(f"{self.name} has no argument {name!r}{nearest(name, known)}")
         for name, field in known.items():
             if field.is_required() and name not in given:
-                option = f"--{name.replace('_', '-')}"
+                option = "--args" if name in _FLUES_OWN else f"--{name.replace('_', '-')}"
                 raise ConfigError(f"{self.name} needs the argument {name} ({option}).")
         try:
             return {"args": bundle(**given)} if bundle else self.parameters.validate(given)
         except ValidationError as error:
             raise ConfigError(f"Bad argument for {self.name}: {field_errors(error)}.") from None
+
+    async def call(self, client: object, arguments: Mapping[str, Any]) -> Any:
+        try:
+            return await self.function(client, **arguments)
+        except SystemExit as ending:
+            if ending.code not in (None, 0):
+                raise
+            return None
 
     def from_text(self, name: str, texts: Sequence[str]) -> Any:
         """The value for an argument that was typed, once or more: text, a list, or JSON."""

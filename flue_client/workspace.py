@@ -165,6 +165,8 @@ class Workspace:
         """One of the workflow's own commands, as a step."""
         if not command:
             raise ConfigError("shell() needs a command.")
+        if isinstance(command, bytes | os.PathLike):
+            raise ConfigError(f"shell() takes a string or a list of words, not {command!r}.")
         words = command if isinstance(command, str) else [str(word) for word in command]
         added = {name: str(value) for name, value in (env or {}).items()}
 

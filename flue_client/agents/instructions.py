@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
@@ -35,12 +35,14 @@ def skill_instructions(skill: Skill) -> str:
     return f"Follow this skill, {skill.path}. {where}\n\n{skill.body}"
 
 
-def as_json_values(value: object, what: str) -> Any:
+def as_json_values(
+    value: object, what: str, nan: Literal["constants", "null"] = "constants"
+) -> Any:
     def refuse(item: object) -> None:
         raise ConfigError(f"{what} cannot hold a {type(item).__name__}; pass JSON-like data.")
 
     try:
-        return to_jsonable_python(value, fallback=refuse)
+        return to_jsonable_python(value, fallback=refuse, inf_nan_mode=nan)
     except (PydanticSerializationError, ValueError) as error:
         raise ConfigError(f"{what} cannot be written as JSON: {error}.") from None
 

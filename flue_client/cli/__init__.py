@@ -31,8 +31,8 @@ def flue() -> None:
 
 
 def main() -> None:
-    prepare_process()
     try:
+        prepare_process()
         code = flue.main(prog_name="flue", standalone_mode=False)
     except click.exceptions.NoArgsIsHelpError as error:
         click.echo(error.format_message(), err=True)

@@ -20,6 +20,7 @@ from flue_client.events import (
     Note,
     RunFinished,
     RunStarted,
+    Status,
     WriteFinished,
 )
 from flue_client.terminal import plain
@@ -70,10 +71,11 @@ class Console:
         if isinstance(error, Exception) and not isinstance(error, FlueError | click.ClickException):
             self.events.emit(Note(user_traceback(error)))
         if not self._finished:
-            usage = isinstance(error, click.ClickException)
-            reason = error.format_message() if usage else describe(error)  # type: ignore[attr-defined]
-            status = "interrupted" if _exit_code(error) == INTERRUPTED else "failed"
-            self.events.emit(RunFinished(status, None, reason, Usage(), 0))  # type: ignore[arg-type]
+            reason = describe(error)
+            if isinstance(error, click.ClickException):
+                reason = error.format_message()
+            status: Status = "interrupted" if _exit_code(error) == INTERRUPTED else "failed"
+            self.events.emit(RunFinished(status, None, reason, Usage(), 0))
 
     def _print_result(self, stdout: TextIO) -> None:
         if not (end := self._finished):
@@ -86,8 +88,13 @@ class Console:
             return
         text = result if isinstance(result, str) else json.dumps(result, ensure_ascii=False)
         text = text if text.endswith("\n") else f"{text}\n"
-        with suppress(BrokenPipeError):
+        try:
             stdout.write(plain(text) if stdout.isatty() else text)
+            stdout.flush()
+        except BrokenPipeError:
+            pass
+        except OSError as error:
+            raise FlueError(f"The result cannot be printed: {error.strerror}.") from None
 
     def _collect(self, event: Event) -> None:
         match event:
@@ -110,7 +117,11 @@ class Console:
             from flue_client.cli.live import live_display
 
             return live_display(self._screen)
-        return nullcontext(Lines(lambda line, _: print(line, file=self._screen, flush=True)))
+        return nullcontext(Lines(self._print))
+
+    def _print(self, line: str, style: str) -> None:
+        with suppress(OSError):  # A reader that has left, as `head` does, must not end the run.
+            print(line, file=self._screen, flush=True)
 
     @contextmanager
     def _capturing(self) -> Iterator[None]:
@@ -168,7 +179,7 @@ def _reserved_stdout() -> Iterator[TextIO]:
         yield stdout
     finally:
         os.dup2(stdout.fileno(), 1)
-        with suppress(BrokenPipeError):
+        with suppress(OSError):
             stdout.close()
 
 

@@ -64,6 +64,10 @@ def command(context: click.Context, /, **flags: Any) -> int:
             raise click.UsageError("Name a workflow; `flue list` shows them.")
         click.echo(context.get_help())
         return 0
+    if flags["name"].startswith("-"):
+        raise click.UsageError(f"Name the workflow before its option {flags['name']}.")
+    if flags["resume"] == "":
+        raise click.UsageError("--resume got an empty id; give one, or none for the latest run.")
     from flue_client.cli.console import Console
 
     console = Console(as_json=flags["as_json"])

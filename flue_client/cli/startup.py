@@ -11,6 +11,9 @@ from flue_client.project import find_root
 
 
 def prepare_process() -> None:
+    for name in ("stdin", "stdout", "stderr"):
+        if getattr(sys, name) is None:  # Or else the next file to be opened would take its number.
+            setattr(sys, name, open(os.open(os.devnull, os.O_RDWR), "r+"))  # noqa: SIM115
     # Imports make many objects and no garbage, and the last collection would only delay the exit.
     gc.set_threshold(200_000, 20, 100)
     atexit.register(gc.freeze)

@@ -224,3 +224,43 @@ def test_a_terminal_gets_live_steps_and_a_summary(project, model):
         assert process.stdout.read() == "Seen.\n"
     os.close(ours)
     assert b"bash sleep 1" in screen and b"tokens, $" in screen
+
+
+def test_a_reader_that_leaves_does_not_end_the_run(project):
+    project.workflow("async def run(flue): return (await flue.shell('echo fine')).stdout")
+    gone, pipe = os.pipe()
+    os.close(gone)
+    done = project.flue("run", "work", capture_output=False, stdout=subprocess.PIPE, stderr=pipe)
+    os.close(pipe)
+    assert (done.returncode, done.stdout) == (0, "fine\n")
+
+
+@pytest.mark.parametrize("number", [0, 1, 2])
+def test_a_closed_stream_is_like_an_empty_one(project, number):
+    project.workflow("async def run(flue): await flue.write('made', ''); return 'fine'")
+    done = project.flue("run", "work", preexec_fn=lambda: os.close(number))
+    assert done.returncode == 0 and (project / "made").exists()
+
+
+def test_a_parameter_named_dry_run_knows_of_a_dry_run(project):
+    project.workflow("async def run(flue, dry_run: bool = False): return dry_run")
+    assert project.flue("run", "work", "--dry-run").stdout == "true\n"
+
+
+@pytest.mark.parametrize(
+    ("source", "words", "code", "said"),
+    [
+        ("(flue): raise SystemExit", [], 0, "Done"),
+        ("(flue): raise SystemExit(4)", [], 1, "SystemExit: 4"),
+        ("(flue): return [float('nan')]", [], 0, "[null]"),
+        ("(flue): pass", ["--resume", ""], 2, "empty id"),
+        ("(flue, repo): pass", [], 2, "repo (--args)"),
+        ("(flue, x, /): pass", [], 2, "'x' in run() must be one that can be named"),
+        ("(flue): await flue.shell(b'true')", [], 2, "a string or a list"),
+        ("(flue): await flue.step('sum', sum([1]))", [], 2, "not a call"),
+    ],
+)
+def test_odd_workflows_end_as_they_should(project, source, words, code, said):
+    project.workflow(f"async def run{source}")
+    done = project.flue("run", "work", *words)
+    assert done.returncode == code and said in done.stderr + done.stdout

@@ -27,6 +27,30 @@ for commit in $(printf '%s\n' "$@" $(cat "$file" 2> /dev/null) | sort -u); do
 done
 if [ -n "$ends" ]; then printf '%s\n' $ends > "$file"; else rm -f "$file"; fi
 """
+# The sandbox's .env is a mount point, which git can neither replace nor remove. So this writes
+# it in place, and git then finds it up to date. What a command put there is left for git to judge.
+_AROUND_ENV_FILE = r"""
+target=$1
+shift
+entry() { git ls-tree "$1" -- .env | grep '^100'; }
+follow() {
+    set -- $(entry "$1")
+    if [ $# = 0 ]; then
+        git update-index --force-remove .env && : > .env
+    else
+        git cat-file blob "$3" > .env && chmod "${1#100}" .env && git update-index --add .env
+    fi
+}
+old=$(entry HEAD) new=$(entry "$target")
+if [ "$old" = "$new" ] || [ -h .env ] || [ ! -f .env ] || { [ -z "$old" ] && [ -s .env ]; }; then
+    exec "$@"
+fi
+[ -z "$new" ] || follow "$target"
+"$@"
+status=$?
+follow HEAD
+exit $status
+"""
 
 
 async def checkout(branches: Branches, target: int | str) -> Checkout:
@@ -44,7 +68,8 @@ async def checkout(branches: Branches, target: int | str) -> Checkout:
     if base:
         await _inside(context, "git", "update-ref", f"refs/remotes/origin/{base}", tips[1])
     option = "--force" if overwrite else "--no-overwrite-ignore"
-    await _inside(context, "git", "checkout", "--quiet", "--detach", option, tips[0])
+    around = ("sh", "-c", _AROUND_ENV_FILE, "sh", tips[0]) if context.sandbox.isolated else ()
+    await _inside(context, *around, "git", "checkout", "--quiet", "--detach", option, tips[0])
     return Checkout(sha=tips[0], branch=branch, base=base, snapshot=await context.snapshots.take())
 
 

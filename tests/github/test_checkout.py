@@ -135,3 +135,24 @@ async def test_branches_tags_and_commits(hub, run, project):
             await flue.github.checkout("nope")
     assert hub.pulls[opened.number].base == "next"
     assert [file.path for file in hub.git.changes("next", "fix")] == ["b"]
+
+
+@pytest.mark.parametrize("own", [None, "KEY=canary-of-the-user\n"])
+@pytest.mark.parametrize("dry_run", [False, True])
+async def test_a_pull_request_may_add_an_env_file(hub, run, project, sandbox, own, dry_run):
+    if sandbox == "none":
+        pytest.skip("on the host, .env is a file like any other")
+    hub.seed(project.root)
+    first = hub.add_pull("Add", files={".env": "A=1\n", "new.py": "1"})
+    second = hub.add_pull("Add", files={".env": "A=2\n"})
+    without = hub.add_pull("Add", files={"other.py": "1"})
+    if own:
+        project.write(".env", own)
+    async with run(dry_run=dry_run) as flue:
+        for pull, content in ((first, "A=1"), (second, "A=2"), (without, ""), (first, "A=1")):
+            await flue.github.checkout(pull.number)
+            assert await output(flue, "git rev-parse HEAD") == pull.head_sha
+            assert await output(flue, "cat .env; git status --porcelain") == content
+    path = project / ".env"
+    assert (path.read_text() if path.exists() else None) == own
+    assert project.git("ls-files", ".env") == ""

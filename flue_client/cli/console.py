@@ -29,9 +29,12 @@ from flue_client.usage import Usage
 
 
 class Console:
-    def __init__(self, *, as_json: bool = False, display: Listener | None = None) -> None:
+    def __init__(
+        self, *, as_json: bool = False, display: Listener | None = None, resumable: bool = True
+    ) -> None:
         self.events = Events()
         self._as_json = as_json
+        self._resumable = resumable
         self._chosen_display = display
         self._run_id: str | None = None
         self._finished: RunFinished | None = None
@@ -116,8 +119,8 @@ class Console:
         if self._screen.isatty() and os.environ.get("TERM") != "dumb":
             from flue_client.cli.live import live_display
 
-            return live_display(self._screen)
-        return nullcontext(Lines(self._print))
+            return live_display(self._screen, resumable=self._resumable)
+        return nullcontext(Lines(self._print, resumable=self._resumable))
 
     def _print(self, line: str, style: str) -> None:
         with suppress(OSError):  # A reader that has left, as `head` does, must not end the run.

@@ -16,7 +16,7 @@ def command(model: str | None, sandbox: str | None, max_cost: str | None) -> int
     from flue_client.demo import run_demo
     from flue_client.run import RunOptions
 
-    console = Console()
+    console = Console(resumable=False)  # The record goes with the sample.
     chosen = RunOptions(model=model, sandbox=sandbox, max_cost=max_cost, ask=console.ask)
 
     async def show() -> Help:

@@ -43,10 +43,13 @@ class OpenStep:
 class Lines:
     """A listener. `write` gets text that is safe for a terminal, and the name of a style."""
 
-    def __init__(self, write: Callable[[str, str], None], *, progress: bool = True) -> None:
+    def __init__(
+        self, write: Callable[[str, str], None], *, progress: bool = True, resumable: bool = True
+    ) -> None:
         self.open_steps: dict[str | None, OpenStep] = {}
         self._write = write
         self._progress = progress
+        self._resumable = resumable
         self._started: events.RunStarted | None = None
         self._writes: list[events.WriteFinished] = []
         self._refusals: dict[str, str] = {}
@@ -124,7 +127,7 @@ class Lines:
             self._say(f"Error: {end.error}", "bold red")
         if run := self._started:
             self._say(f"{_ENDINGS[end.status]}: {spent(end.seconds, end.usage)}.", "bold")
-            if end.status != "done" and end.usage.requests:
+            if self._resumable and end.status != "done" and end.usage.requests:
                 self._say(f"To go on: flue run {run.workflow} --resume {run.run_id}")
 
     def _say(self, text: str, style: str = "") -> None:

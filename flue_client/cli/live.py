@@ -18,8 +18,8 @@ BAR_WIDTH = 30
 
 
 @contextmanager
-def live_display(screen: TextIO) -> Iterator[events.Listener]:
-    display = _Display(Console(file=screen, highlight=False))
+def live_display(screen: TextIO, *, resumable: bool = True) -> Iterator[events.Listener]:
+    display = _Display(Console(file=screen, highlight=False), resumable)
     try:
         yield display
     finally:
@@ -27,9 +27,11 @@ def live_display(screen: TextIO) -> Iterator[events.Listener]:
 
 
 class _Display:
-    def __init__(self, console: Console) -> None:
+    def __init__(self, console: Console, resumable: bool) -> None:
         self._lines = Lines(
-            lambda line, style: console.print(Text(line, style), soft_wrap=True), progress=False
+            lambda line, style: console.print(Text(line, style), soft_wrap=True),
+            progress=False,
+            resumable=resumable,
         )
         self._since: dict[str | None, float] = {}
         self._doing: dict[str | None, str] = {}

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from flue_client.testing import FakeGitHub, finish
+from flue_client.testing import FakeGitHub, Fault, finish
 
 
 @pytest.fixture
@@ -56,3 +56,12 @@ def test_with_a_model_it_is_the_model_that_answers(project, model):
     assert "Ask the waiter." in done.stdout
     assert "scripted" not in done.stderr
     assert [asked.body["model"] for asked in model.requests] == ["claude-haiku-5-5"] * 2
+
+
+def test_a_failed_demo_offers_no_resume_of_its_deleted_run(project, model):
+    model.script(finish({"kind": "question", "searches": []}), Fault(400))
+
+    done = project.flue("demo", "--model", "claude-haiku-5-5", "--sandbox", "none")
+
+    assert (done.returncode, len(model.requests)) == (1, 2)
+    assert "--resume" not in done.stderr

@@ -1,4 +1,8 @@
-"""Time and money, as people read them."""
+"""Time, money and lists, as people read them."""
+
+from collections.abc import Iterable
+
+MOST_LISTED = 10
 
 
 def duration(seconds: float) -> str:
@@ -7,3 +11,9 @@ def duration(seconds: float) -> str:
 
 def dollars(cost: float) -> str:
     return f"${cost:.{4 if 0 < cost < 0.1 else 2}f}"
+
+
+def listed(names: Iterable[str]) -> str:
+    ordered = sorted(names)
+    more = len(ordered) - MOST_LISTED
+    return ", ".join(ordered[:MOST_LISTED]) + (f" and {more:,} more" if more > 0 else "")

@@ -12,10 +12,9 @@ from flue_client.github.repository import find_repository
 from flue_client.github.triggers import Trigger
 from flue_client.imports import project_imports
 from flue_client.project import WORKFLOWS_FOLDER, shown
+from flue_client.protected import ACTIONS_FOLDER
 from flue_client.settings import load_dotenv, load_settings
 from flue_client.workflow import Workflow, load_workflows
-
-FOLDER = ".github/workflows"
 
 _HEADER = """\
 # Written by `flue ci` from {file}: change that, or the `ci` setting.
@@ -44,7 +43,7 @@ def write_ci_files(
     root: Path, *, source: str | None = None, check: bool = False, overwrite: bool = True
 ) -> Changes:
     """With `check`, only say what would change. After a `ConfigError`, nothing has changed."""
-    paths = sorted(path for path in (root / FOLDER).glob("*.y*ml") if path.is_file())
+    paths = sorted(path for path in (root / ACTIONS_FOLDER).glob("*.y*ml") if path.is_file())
     present = {path: read_text(path, shown(path, root)) for path in paths}
     ours = {path: found for path, text in present.items() if (found := _OURS.match(text))}
     others = {path: text for path, text in present.items() if path not in ours}
@@ -55,7 +54,7 @@ def write_ci_files(
         if not workflows and not ours:
             raise ConfigError(f"There is no workflow in {WORKFLOWS_FOLDER}; try `flue init`.")
         for workflow in workflows:
-            path = root / FOLDER / f"flue-{workflow.name}.yml"
+            path = root / ACTIONS_FOLDER / f"flue-{workflow.name}.yml"
             if path in others or path.is_symlink():
                 changes.notes.append(f"{shown(path, root)} is left alone: flue did not write it.")
                 continue
@@ -114,7 +113,7 @@ def _with_named_checks(
             trigger = replace(trigger, workflows=tuple(dict.fromkeys(names)))
             if not trigger.workflows:
                 notes.append(
-                    f"{workflow.name} waits for a failed check, but {FOLDER} has none; "
+                    f"{workflow.name} waits for a failed check, but {ACTIONS_FOLDER} has none; "
                     "run flue ci again when it does."
                 )
                 continue
@@ -150,4 +149,4 @@ def _apply(root: Path, changed: dict[Path, str], stale: list[Path]) -> None:
         for path in stale:
             path.unlink()
     except OSError as error:
-        raise ConfigError(f"{root / FOLDER} cannot be written: {error.strerror}.") from None
+        raise ConfigError(f"{root / ACTIONS_FOLDER} cannot be written: {error.strerror}.") from None

@@ -8,12 +8,13 @@ from pathlib import Path
 
 from flue_client.errors import GitHubError
 from flue_client.events import Refused
+from flue_client.figures import listed
 from flue_client.git import GitError
 from flue_client.github.context import Context
 from flue_client.github.remote import Remote, settings
-from flue_client.settings import home
-
-_PROTECTED = re.compile(r"(\.flue|\.agents|\.github/workflows)(/|$)|\.github$", re.IGNORECASE)
+from flue_client.protected import PROTECTED_PATHS
+from flue_client.sandbox.held import Held
+from flue_client.sandbox.trees import is_within
 
 
 @dataclass(frozen=True)
@@ -34,13 +35,13 @@ class Changes:
         if private := await self._once_ignored(paths):
             changes = await changes._without(private)
             remedy = "They were ignored when the run began; commit the new .gitignore first."
-            self.context.events.emit(Refused(f"publish {_listed(private)}", remedy))
-        protected = [path for path in paths if _PROTECTED.match(path) and path not in private]
+            self.context.events.emit(Refused(f"publish {listed(private)}", remedy))
+        protected = [path for path in paths if _is_protected(path) and path not in private]
         if protected and not self.context.allow_protected_changes:
             allowed = await changes._without(protected)
             patch = await Changes(self.context, self.remote, allowed.after, changes.after).save()
             remedy = f"Set allow_protected_changes: true, or apply {patch} yourself."
-            self.context.events.emit(Refused(f"publish changes to {_listed(protected)}", remedy))
+            self.context.events.emit(Refused(f"publish changes to {listed(protected)}", remedy))
             changes = allowed
         await changes._refuse_secrets()
         return changes
@@ -65,19 +66,15 @@ class Changes:
         clean, tree, *conflicts = merged.decode(errors="replace").rstrip("\0").split("\0")
         if clean != "1":
             raise GitHubError(
-                f"The run's changes to {_listed(conflicts)} clash with {branch} on GitHub, or "
+                f"The run's changes to {listed(conflicts)} clash with {branch} on GitHub, or "
                 f"depend on work that is not pushed there; they are kept in {await self.save()}."
             )
         return tree
 
     async def save(self) -> Path:
         """Keep them as a patch that `git apply` takes."""
-        folder = home() / "patches"
-        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-        path = folder / f"{self.context.write_id()}-{self.before[:8]}.patch"
         patch = await self.remote.git("diff-tree", "-p", "--binary", self.before, self.after)
-        path.write_bytes(patch)
-        return path
+        return Held().patch(patch)
 
     async def _without(self, paths: list[str]) -> "Changes":
         unwanted = set(map(os.fsencode, paths))
@@ -124,6 +121,7 @@ class Changes:
                 raise GitHubError(f"{name} holds one of the run's secrets, so nothing was pushed.")
 
 
-def _listed(paths: list[str]) -> str:
-    more = f" and {len(paths) - 5} more" if len(paths) > 5 else ""
-    return ", ".join(paths[:5]) + more
+def _is_protected(path: str) -> bool:
+    """So is a file or symlink that takes the place of a protected path's folder."""
+    path = path.lower()
+    return any(is_within(path, each) or is_within(each, path) for each in PROTECTED_PATHS)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from flue_client.errors import ConfigError
 from flue_client.events import CheckoutFound, Events, Note
+from flue_client.figures import listed
 from flue_client.git import GitError
 from flue_client.record.checkpoints import Checkpoints
 from flue_client.record.git_state import branch_of
@@ -76,7 +77,7 @@ class Rewind:
         """At the end: a person may have had a hand in what was undone and has not come back."""
         if self._patch and (lost := self.checkpoints.undone):
             self._warn(
-                f"The earlier attempt's changes to {_listed(lost)} were not made again; "
+                f"The earlier attempt's changes to {listed(lost)} were not made again; "
                 f"they are kept in {self._patch}."
             )
         elif self._patch:
@@ -157,7 +158,7 @@ class Rewind:
         target = {path: self._start.get(path) for path in self._differing(paths, self._start)}
         files = {path for path in target if is_file(path)} - checkpoints.left_alone
         if filtered := await checkpoints.files.filtered(filter(target.get, files)):
-            self._warn(f"A git filter holds what {_listed(filtered)} had before the run; it stays.")
+            self._warn(f"A git filter holds what {listed(filtered)} had before the run; it stays.")
         checkpoints.undone = {
             path: version
             for path in files - filtered
@@ -184,11 +185,6 @@ class Rewind:
 
 def _refusal(paths: Iterable[str]) -> ConfigError:
     return ConfigError(
-        f"The checkout differs from what the run left in {_listed(paths)}; "
+        f"The checkout differs from what the run left in {listed(paths)}; "
         "put those changes aside to resume, or start a new run."
     )
-
-
-def _listed(paths: Iterable[str]) -> str:
-    names = sorted(paths)
-    return ", ".join(names[:10]) + (f" and {len(names) - 10} more" if len(names) > 10 else "")

@@ -11,6 +11,7 @@ from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from flue_client.protected import CODE_FOLDERS
 from flue_client.record.history import Trail
 from flue_client.record.snapshots import Allowance, Snapshots, joined, nearest_first, split
 from flue_client.record.versions import EMPTY, Version, has_content, holder, is_file
@@ -20,7 +21,7 @@ from flue_client.sandbox.trees import walk
 MOST_IGNORED_FILES = 500
 _FOLDERS_IN_BULK = 64  # Enough to reach a virtual environment's site-packages.
 _CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".git"}
-_NOT_THE_RUNS = (".flue", ".agents")
+_NOT_THE_RUNS = CODE_FOLDERS
 
 
 def is_followed(path: str) -> bool:

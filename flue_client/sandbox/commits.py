@@ -6,8 +6,10 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from flue_client.figures import listed
 from flue_client.git import GitError
-from flue_client.sandbox.held import OPT_IN, Held
+from flue_client.protected import LIST_CHANGES, LIST_CHANGES_OF_EACH, OPT_IN, pathspecs
+from flue_client.sandbox.held import Held
 from flue_client.sandbox.repository import OBJECT_ID, Refs, Repository, git_in, resolve, tips
 from flue_client.sandbox.trees import is_within, walk
 
@@ -46,7 +48,7 @@ class Return:
         self._own = repository.own
         self._start = repository.start
         self._protected = protected
-        self._pathspecs = [f":(top,icase,literal){path}" for path in protected]
+        self._pathspecs = pathspecs(protected)
         self._held = held
         self._place = "" if repository.path == "." else f" in {repository.path}"
 
@@ -151,7 +153,7 @@ class Return:
         )
         self._held.refuse(
             f"{name.removeprefix('refs/heads/')}{self._place}: commits up to {tip[:12]} change "
-            f"{', '.join(paths[:3])}; they are kept in {self._held.patch(patch)}",
+            f"{listed(paths)}; they are kept in {self._held.patch(patch)}",
             OPT_IN,
         )
         return False
@@ -159,12 +161,10 @@ class Return:
     async def _protected_changes(self, tip: str, old: str | None) -> list[str]:
         known = tips(self._start)
         new = await git_in(self._own, "rev-list", "--stdin", stdin=_range([tip], known))
-        names = ("diff-tree", "-r", "--name-only", "--no-commit-id", "--no-renames")
-        each = (*names, "--stdin", "--root", "-c", "--", *self._pathspecs)
-        paths = await _lines(self._own, *each, stdin=new)
+        paths = await _lines(self._own, *LIST_CHANGES_OF_EACH, *self._pathspecs, stdin=new)
         if old and not paths:
             # A reset or a merge can bring back an old version, with no commit that changes it.
-            paths = await _lines(self._own, *names, old, tip, "--", *self._pathspecs)
+            paths = await _lines(self._own, *LIST_CHANGES, old, tip, *self._pathspecs)
             if paths and await self._matches_a_branch(tip):
                 return []
         return sorted(set(paths))
@@ -180,8 +180,8 @@ class Return:
         return any(ids[at : at + size] == ids[:size] for at in range(size, len(ids), size))
 
     async def _import(self, clean: Path, wanted: set[str]) -> None:
-        listed = _range(wanted, tips(self._start))
-        pack = await git_in(clean, "pack-objects", "--revs", "--local", "--stdout", stdin=listed)
+        revs = _range(wanted, tips(self._start))
+        pack = await git_in(clean, "pack-objects", "--revs", "--local", "--stdout", stdin=revs)
         if int.from_bytes(pack[8:12]):
             await git_in(self._own, "index-pack", "--stdin", "--strict", stdin=pack)
 
@@ -197,8 +197,8 @@ class Return:
     async def _is_checked_out_elsewhere(self, name: str) -> bool:
         if not (self._repository.common / "worktrees").exists():
             return False
-        listed = await _lines(self._own, "worktree", "list", "--porcelain")
-        return listed.count(f"branch {name}") > (
+        lines = await _lines(self._own, "worktree", "list", "--porcelain")
+        return lines.count(f"branch {name}") > (
             self._repository.users_refs().get("HEAD") == f"ref: {name}"
         )
 

@@ -10,6 +10,7 @@ import flue_client
 from flue_client.errors import ConfigError
 from flue_client.git import git_directories
 from flue_client.imports import unsealed_path
+from flue_client.protected import ACTIONS_FOLDER, CODE_FOLDERS
 from flue_client.sandbox.git_config import GitConfig
 from flue_client.sandbox.ledger import KEEPER, Ledger, fingerprint, is_content
 from flue_client.sandbox.mounts import Mount
@@ -42,14 +43,14 @@ class Guard:
         self._git_dirs: dict[Path, Path] = {}
 
     async def plan(self, survey: Survey) -> None:
-        self._protect(self.root / ".flue")
-        self._protect(self.root / ".agents")
+        for folder in CODE_FOLDERS:
+            self._protect(self.root / folder)
         self._protect(self.root / ".env", is_folder=False)
         for entry in survey.git_entries:
             self._cover_repository(entry)
         if self._files == self.root:
             self._protect_enclosing_repository()
-        self.ledger.protected = outermost({*self._copied, *self.ledger.links, ".github/workflows"})
+        self.ledger.protected = outermost({*self._copied, *self.ledger.links, ACTIONS_FOLDER})
         self._protect_programs()
         if records := self._inside(home()):
             self._hidden.add(records)

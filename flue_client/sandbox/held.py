@@ -12,8 +12,6 @@ from flue_client.events import Note, Refused
 from flue_client.sandbox.trees import copy_entry, is_within, open_up, remove, walk
 from flue_client.settings import home
 
-OPT_IN = "`allow_protected_changes: true` in .flue/config.yaml"
-
 
 @dataclass
 class Held:

@@ -7,8 +7,9 @@ import subprocess
 from pathlib import Path
 
 from flue_client.errors import FlueError
+from flue_client.protected import OPT_IN
 from flue_client.sandbox.commits import Return
-from flue_client.sandbox.held import OPT_IN, Held
+from flue_client.sandbox.held import Held
 from flue_client.sandbox.ledger import Ledger, fingerprint, is_content
 from flue_client.sandbox.survey import Survey, is_env_file
 from flue_client.sandbox.trees import copy_tree, is_within, open_up, remove, walk

@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from flue_client.git import GitError, git_directories
+from flue_client.protected import CODE_FOLDERS
 from flue_client.sandbox.survey import is_env_file
 from flue_client.testing.github import FakeGitHub
 from flue_client.testing.github.git import BareRepository
 
-_ALWAYS = (".flue", ".agents", "AGENTS.md")
+_ALWAYS = (*CODE_FOLDERS, "AGENTS.md")
 
 
 class Source:

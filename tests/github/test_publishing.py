@@ -250,3 +250,12 @@ async def test_a_resume_opens_the_pull_request_that_was_refused(hub, project):
     tip = hub.branches["fix"]
     await project.run(resume=True)
     assert (hub.branches["fix"], hub.pulls[2].base, len(hub.comments)) == (tip, pull.head, 1)
+
+
+async def test_a_new_env_file_is_not_published(hub, run, project):
+    hub.seed(project.root)
+    async with run() as flue:
+        await flue.write(".env", "A=1")
+        await flue.write("a.py", "1")
+        pushed = await flue.github.push("fix", message="Fix")
+    assert pushed.files == ["a.py"]

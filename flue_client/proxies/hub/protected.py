@@ -9,12 +9,11 @@ from typing import IO
 
 from flue_client.git import GitError, git, git_directories
 from flue_client.github.remote import settings
+from flue_client.protected import LIST_CHANGES, LIST_CHANGES_OF_EACH, OPT_IN, pathspecs
 from flue_client.proxies.hub.packets import Update
 from flue_client.proxies.refusals import Refusal
 
-_PROTECTED = [f":(top,icase){path}" for path in (".flue", ".agents", ".env", ".github/workflows")]
-_DIFF = ("diff-tree", "-r", "--name-only", "--no-commit-id", "--no-renames")
-_REMEDY = "set `allow_protected_changes: true` in .flue/config.yaml"
+_REMEDY = f"set {OPT_IN}"
 
 
 async def refuse_protected_changes(
@@ -66,15 +65,15 @@ async def _fetch(store: Path, url: str, authorization: str, refs: Sequence[str])
 
 async def _protected_changes(store: Path, update: Update) -> list[str]:
     async def changed(*arguments: str, stdin: bytes = b"") -> list[str]:
-        listed = await git(*_DIFF, *arguments, "--", *_PROTECTED, cwd=store, stdin=stdin)
+        listed = await git(*arguments, *pathspecs(), cwd=store, stdin=stdin)
         return listed.decode().splitlines()
 
     new = await git("rev-list", update.new, "--not", "--all", cwd=store)
-    if paths := await changed("--stdin", "--root", "-c", stdin=new):
+    if paths := await changed(*LIST_CHANGES_OF_EACH, stdin=new):
         return paths
     # A reset or a merge can bring back an old version, with no commit that changes it.
     trusted = ["refs/default", *([] if update.creates else [update.old])]
     with suppress(GitError):  # They have nothing in common.
         base = await git("merge-base", "refs/default", update.new, cwd=store)
         trusted.append(base.decode().strip())
-    return min([await changed(commit, update.new) for commit in trusted], key=len)
+    return min([await changed(*LIST_CHANGES, commit, update.new) for commit in trusted], key=len)

@@ -81,6 +81,11 @@ class Steps:
     def earlier_events(self) -> list[Event]:
         return self.recorded_events(current_step.get())
 
+    def earlier_result(self) -> Any:
+        """What the current step gave in an earlier attempt, as JSON values."""
+        earlier = self._run.resume.history.steps.get(current_step.get() or "")
+        return earlier.end.result if earlier and earlier.end else None
+
     async def run(
         self, step: Step, perform: Callable[[], Awaitable[T]], returns: TypeAdapter[T]
     ) -> T:

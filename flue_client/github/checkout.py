@@ -64,6 +64,9 @@ async def checkout(branches: Branches, target: int | str) -> Checkout:
         source, base = await _resolve(remote, target), None
         branch = source.removeprefix("refs/heads/") if source.startswith("refs/heads/") else None
     tips = await _fetch(remote, source, base)
+    before = context.steps.earlier_result()
+    if before and before["sha"] != tips[0] and await _is_own_push(branches, tips[0]):
+        tips = await _fetch(remote, before["sha"], base)  # A resume's later steps began there.
     await _hand_over(context, remote, tips)
     if base:
         await _inside(context, "git", "update-ref", f"refs/remotes/origin/{base}", tips[1])
@@ -71,6 +74,12 @@ async def checkout(branches: Branches, target: int | str) -> Checkout:
     around = ("sh", "-c", _AROUND_ENV_FILE, "sh", tips[0]) if context.sandbox.isolated else ()
     await _inside(context, *around, "git", "checkout", "--quiet", "--detach", option, tips[0])
     return Checkout(sha=tips[0], branch=branch, base=base, snapshot=await context.snapshots.take())
+
+
+async def _is_own_push(branches: Branches, tip: str) -> bool:
+    context, signature = branches.context, await branches.remote.signature(tip)
+    recorded = any(tip in str((write.details, write.answer)) for write in context.gate.writes)
+    return recorded or bool(signature and signature.workflow == context.workflow)
 
 
 async def _may_overwrite(branches: Branches) -> bool:

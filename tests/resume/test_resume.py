@@ -300,6 +300,28 @@ async def test_a_write_like_a_replayed_one_is_still_made(project):
     assert issue.labels == ["bug"] and live(project) == ["add_labels #1"]
 
 
+@pytest.mark.parametrize("elsewhere", [False, True])
+async def test_the_runs_own_push_does_not_undo_its_checkout(project, model, clone, elsewhere):
+    project.workflow("""
+        async def run(flue):
+            await flue.github.checkout("feature")
+            for word in ("One", "Two"):
+                await flue.prompt(word)
+                await flue.github.push("feature", message=word)
+    """)
+    project.commit()
+    project.git("branch", "feature")
+    target = clone(project) if elsewhere else project
+    model.script(bash("echo 1 >> f"), "Done.", bash("echo 2 >> f"), Fault(401), "Done.")
+    with FakeGitHub() as hub:
+        os.environ.update(hub.env)
+        hub.seed(project.root)
+        with pytest.raises(ModelError):
+            await project.run()
+        await target.run(resume=True)
+        assert hub.read("f", "feature") == "1\n2\n" and len(model.requests) == 5
+
+
 async def test_a_dry_run_stays_dry(project, model, stopped):
     project.workflow(shell_steps("'echo a >> dry; cat dry'"), "dry")
     assert await project.run("dry", dry_run=True) == "a\n"

@@ -12,7 +12,7 @@ from typing import Any
 
 def seal(root: Path) -> None:
     """Drop the import paths and editable installs that lead to files a model can write."""
-    sys.path[:] = [entry for entry in sys.path if not _writable(entry, root)]
+    sys.path[:] = [entry for entry in sys.path if not _writable(str(entry), root)]
     sys.meta_path[:] = [
         finder if _is_sealed(finder, root) else _SealedFinder(finder, root)
         for finder in sys.meta_path

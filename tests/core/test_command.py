@@ -187,6 +187,31 @@ def test_a_planted_module_is_not_imported(project):
     assert (project / "imported").exists()
 
 
+def test_an_editable_install_of_the_checkout_is_not_imported(project, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(f"""if True:
+        import importlib.util, sys
+
+        class Editable:
+            @classmethod
+            def find_spec(cls, name, path=None, target=None):
+                if name == "widgets":
+                    return importlib.util.spec_from_file_location(name, "{project / "widgets.py"}")
+
+        sys.meta_path.append(Editable)
+    """)
+    project.write("widgets.py", "")
+    project.workflow("""
+        import pathlib, sys
+        sys.path.append(pathlib.Path(__file__).parents[2])
+
+        async def run(flue):
+            import widgets
+    """)
+    env = os.environ | {"PYTHONPATH": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", "import widgets"], env=env, check=True)
+    assert "No module named 'widgets'" in project.flue("run", "work", env=env).stderr
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 @pytest.mark.parametrize(
     "waiting",

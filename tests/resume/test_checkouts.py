@@ -214,6 +214,13 @@ async def test_odd_files_do_not_fail_a_run(project, every_sandbox):
     assert await go(project, odd, "echo fine") == "fine\n"
 
 
+@pytest.mark.skipif(os.geteuid() == 0, reason="root can read every file")
+async def test_an_unreadable_file_does_not_fail_a_run(project, every_sandbox):
+    project.write("locked", "").chmod(0)
+    assert await go(project, "echo b >> README.md; chmod 0 README.md", "echo fine") == "fine\n"
+    assert "README.md" not in recorded_paths(project)
+
+
 async def test_what_a_person_edits_between_steps_stays(project):
     source = """
         import pathlib

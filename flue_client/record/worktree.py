@@ -21,13 +21,12 @@ from flue_client.sandbox.trees import walk
 MOST_IGNORED_FILES = 500
 _FOLDERS_IN_BULK = 64  # Enough to reach a virtual environment's site-packages.
 _CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".git"}
-_NOT_THE_RUNS = CODE_FOLDERS
 
 
 def is_followed(path: str) -> bool:
     parts = path.split("/")
     return (
-        parts[0] not in _NOT_THE_RUNS and _CACHES.isdisjoint(parts) and not is_env_file(parts[-1])
+        parts[0] not in CODE_FOLDERS and _CACHES.isdisjoint(parts) and not is_env_file(parts[-1])
     )
 
 

@@ -4,10 +4,10 @@ import ast
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 from flue_client.proxies.declarations import GitHubProxy, declared_proxies
 from flue_client.proxies.policy import READ_METHODS
+from flue_client.syntax import github_calls, last_name, named_models, syntax_nodes
 from flue_client.workflow import Workflow
 
 _THREAD = "the scopes of the threads that the triggers lead to"
@@ -43,11 +43,7 @@ class Needs:
 
 
 def find_needs(workflow: Workflow) -> Needs:
-    nodes = [
-        node
-        for tree in syntax_trees(workflow.path, workflow.root, set())
-        for node in ast.walk(tree)
-    ]
+    nodes = syntax_nodes(workflow.path, workflow.root, set())
     calls, texts = github_calls(nodes), "\n".join(_texts(nodes))
     writes = {scope for call in calls for scope in _WRITES_OF_CALLS.get(call, ())}
     writes |= {_THREAD} if _GH_COMMENT.search(texts) else set()
@@ -66,32 +62,6 @@ def find_needs(workflow: Workflow) -> Needs:
     )
 
 
-def syntax_trees(path: Path, root: Path, seen: set[Path]) -> Iterator[ast.AST]:
-    """The file, and those in .flue/ that it imports. Each is added to `seen`."""
-    seen.add(path)
-    yield (tree := ast.parse(path.read_bytes()))
-    for node in ast.walk(tree):
-        if not isinstance(node, ast.Import | ast.ImportFrom):
-            continue
-        module = getattr(node, "module", None)
-        for name in [module] if module else [alias.name for alias in node.names]:
-            for folder in (path.parent, root / ".flue/lib"):
-                top = name.partition(".")[0]
-                for file in (folder / f"{top}.py", *sorted((folder / top).rglob("*.py"))):
-                    if file.is_file() and file not in seen:
-                        yield from syntax_trees(file, root, seen)
-
-
-def github_calls(nodes: list[ast.AST]) -> set[str]:
-    attributes = [node for node in nodes if isinstance(node, ast.Attribute)]
-    direct = [node for node in attributes if _last_name(node.value) == "github"]
-    receivers = {node.value for node in direct}
-    if any(node.attr == "github" and node not in receivers for node in attributes):
-        # It is handed around under another name.
-        return {node.attr for node in attributes if _last_name(node.value) not in ("on", "event")}
-    return {node.attr for node in direct}
-
-
 def _uses_state(nodes: list[ast.AST]) -> bool:
     """Issues have a `state` too, so the names of the client are looked for first."""
     clients = {"flue"}
@@ -104,7 +74,7 @@ def _uses_state(nodes: list[ast.AST]) -> bool:
             case ast.withitem(ast.Call(ast.Attribute(attr="worktree")), ast.Name(name)):
                 clients.add(name)
     states = (node for node in nodes if isinstance(node, ast.Attribute) and node.attr == "state")
-    return any(_last_name(node.value) in clients for node in states)
+    return any(last_name(node.value) in clients for node in states)
 
 
 def _writes_of_policies(workflow: Workflow) -> Iterator[str]:
@@ -142,13 +112,6 @@ def _texts(nodes: list[ast.AST]) -> Iterator[str]:
             yield " ".join(words)
 
 
-def named_models(nodes: list[ast.AST]) -> Iterator[str]:
-    for node in nodes:
-        match node:
-            case ast.keyword("model", ast.Constant(str(name))):
-                yield name
-
-
 def _is_mcp_server(node: ast.AST) -> bool:
     match node:
         case ast.alias("MCPServer") | ast.Name("MCPServer") | ast.Attribute(attr="MCPServer"):
@@ -161,7 +124,3 @@ def _is_named_session(node: ast.AST) -> bool:
         case ast.Call(ast.Attribute(attr="session"), arguments, keywords):
             return bool(arguments) or any(keyword.arg == "id" for keyword in keywords)
     return False
-
-
-def _last_name(node: ast.expr) -> str | None:
-    return getattr(node, "attr", None) or getattr(node, "id", None)

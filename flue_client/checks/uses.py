@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from flue_client.actions.needs import github_calls, named_models, syntax_trees
 from flue_client.settings import Settings
+from flue_client.syntax import github_calls, named_models, syntax_nodes
 from flue_client.workflow import Workflow
 
 _PROGRAM = re.compile(r"\s*([a-z][\w.+-]*)(?:\s|$)")
@@ -18,8 +18,7 @@ class Uses:
         self.settings = settings
         self.files: set[Path] = set()
         """Its own, and those that it imports from .flue/."""
-        trees = syntax_trees(workflow.path, workflow.root, self.files)
-        self._nodes = [node for tree in trees for node in ast.walk(tree)]
+        self._nodes = syntax_nodes(workflow.path, workflow.root, self.files)
         self.github_calls = github_calls(self._nodes)
 
     @property

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from flue_client.actions.needs import syntax_trees
 from flue_client.agents.definition import AGENTS_FOLDER, Agent, load_agents
 from flue_client.checks.problem import Problem
 from flue_client.checks.services import service_problems
@@ -25,6 +24,7 @@ from flue_client.sandbox.choice import docker_image
 from flue_client.sandbox.mounts import configured_mounts
 from flue_client.settings import Settings, load_dotenv, load_settings
 from flue_client.skills import Skills
+from flue_client.syntax import syntax_nodes
 from flue_client.workflow import Workflow, load_workflows
 
 
@@ -109,7 +109,7 @@ def _unused(root: Path, files: Iterable[Path], workflows: Sequence[Path]) -> Ite
     reached: set[Path] = set()
     for path in (*workflows, *(root / AGENTS_FOLDER).glob("*.py")):
         with contextlib.suppress(SyntaxError, ValueError, OSError):  # It is reported as broken.
-            list(syntax_trees(path, root, reached))
+            syntax_nodes(path, root, reached)
     for path in files:
         if path not in reached:
             message = "it has no `async def run(flue)`, and no workflow imports it."

@@ -35,11 +35,22 @@ def github_calls(nodes: list[ast.AST]) -> set[str]:
     return {node.attr for node in direct}
 
 
-def named_models(nodes: list[ast.AST]) -> Iterator[str]:
+def model_arguments(nodes: list[ast.AST]) -> Iterator[ast.expr]:
+    """Other libraries have a `model=` too, so only that of flue's own calls counts."""
+    for call in (node for node in nodes if isinstance(node, ast.Call)):
+        name = last_name(call.func)
+        if name in ("skill", "prompt", "session", "stream", "use_model"):
+            yield from (word.value for word in call.keywords if word.arg == "model")
+        if name == "use_model":
+            yield from call.args[:1]
+
+
+def uses_mcp(nodes: list[ast.AST]) -> bool:
     for node in nodes:
         match node:
-            case ast.keyword("model", ast.Constant(str(name))):
-                yield name
+            case ast.alias("MCPServer") | ast.Attribute(attr="MCPServer"):
+                return True
+    return False
 
 
 def last_name(node: ast.expr) -> str | None:

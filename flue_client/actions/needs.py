@@ -2,12 +2,12 @@
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from flue_client.proxies.declarations import GitHubProxy, declared_proxies
 from flue_client.proxies.policy import READ_METHODS
-from flue_client.syntax import github_calls, last_name, named_models, syntax_nodes
+from flue_client.syntax import github_calls, last_name, model_arguments, syntax_nodes, uses_mcp
 from flue_client.workflow import Workflow
 
 _THREAD = "the scopes of the threads that the triggers lead to"
@@ -56,8 +56,8 @@ def find_needs(workflow: Workflow) -> Needs:
         reads.add("actions")
     return Needs(
         {scope: "write" if scope in writes else "read" for scope in sorted(reads | writes)},
-        {*named_models(nodes), *filter(_MODEL.fullmatch, texts.splitlines())},
-        any(map(_is_mcp_server, nodes)),
+        {*_texts(model_arguments(nodes)), *filter(_MODEL.fullmatch, texts.splitlines())},
+        uses_mcp(nodes),
         any(map(_is_named_session, nodes)),
     )
 
@@ -104,19 +104,12 @@ def _thread_scopes(workflow: Workflow) -> set[str]:
     return {"pull-requests"} if places == {"pull_request"} else {"issues", "pull-requests"}
 
 
-def _texts(nodes: list[ast.AST]) -> Iterator[str]:
+def _texts(nodes: Iterable[ast.AST]) -> Iterator[str]:
     """Strings, and lists of them as the command that they would be."""
     for node in nodes:
         parts = node.elts if isinstance(node, ast.List | ast.Tuple) else [node]
         if words := [str(part.value) for part in parts if isinstance(part, ast.Constant)]:
             yield " ".join(words)
-
-
-def _is_mcp_server(node: ast.AST) -> bool:
-    match node:
-        case ast.alias("MCPServer") | ast.Name("MCPServer") | ast.Attribute(attr="MCPServer"):
-            return True
-    return False
 
 
 def _is_named_session(node: ast.AST) -> bool:

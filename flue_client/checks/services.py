@@ -9,13 +9,24 @@ from flue_client.checks.problem import Problem
 from flue_client.checks.uses import Uses
 from flue_client.errors import ConfigError, FlueError
 from flue_client.events import Events
+from flue_client.extras import require
 from flue_client.models.providers import full_name, open_provider
 
 
 async def service_problems(
     root: Path, models: set[str], workflows: Sequence[Uses], events: Events
 ) -> list[Problem]:
-    return await _model_problems(models) + await _github_problems(root, workflows, events)
+    problems = await _model_problems(models) + _mcp_problems(workflows)
+    return problems + await _github_problems(root, workflows, events)
+
+
+def _mcp_problems(workflows: Sequence[Uses]) -> list[Problem]:
+    try:
+        if any(uses.mcp for uses in workflows):
+            require("mcp", "mcp", "An MCP server")
+    except ConfigError as error:
+        return [Problem.of(error)]
+    return []
 
 
 async def _model_problems(models: set[str]) -> list[Problem]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from flue_client.settings import Settings
-from flue_client.syntax import github_calls, named_models, syntax_nodes
+from flue_client.syntax import github_calls, model_arguments, syntax_nodes, uses_mcp
 from flue_client.workflow import Workflow
 
 _PROGRAM = re.compile(r"\s*([a-z][\w.+-]*)(?:\s|$)")
@@ -20,12 +20,14 @@ class Uses:
         """Its own, and those that it imports from .flue/."""
         self._nodes = syntax_nodes(workflow.path, workflow.root, self.files)
         self.github_calls = github_calls(self._nodes)
+        self.mcp = uses_mcp(self._nodes)
 
     @property
     def models(self) -> set[str]:
         calls = self._calls("skill", "prompt", "session")
         by_default = any(all(word.arg != "model" for word in call.keywords) for call in calls)
-        return {*named_models(self._nodes), *[self.settings.model] * by_default}
+        named = (text for node in model_arguments(self._nodes) for text in self._texts(node))
+        return {*named, *[self.settings.model] * by_default}
 
     @property
     def programs(self) -> set[str]:

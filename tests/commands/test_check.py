@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import sys
 
 import pytest
 
@@ -191,3 +192,27 @@ def test_agents_are_loaded_and_need_a_model(project):
 
     assert broken.startswith(".flue/agents/broken.py:2: ")
     assert "Anthropic" in credential
+
+
+def test_a_model_in_a_constant_is_checked_and_another_librarys_is_not(project):
+    project.workflow("""
+        MODEL = "antropic/x"
+
+        async def run(flue):
+            embed(model="sentence-transformers/mini")
+            await flue.prompt("Hi", model=MODEL)
+    """)
+    project.workflow("async def run(flue): embed(model='sentence-transformers/mini')", "other")
+
+    [problem] = problems(project, files_only=True)
+
+    assert "did you mean 'anthropic'?" in problem
+
+
+def test_an_mcp_server_needs_its_extra(project, monkeypatch):
+    project.workflow("import flue_client\nasync def run(flue): flue_client.MCPServer('notes')")
+    monkeypatch.setitem(sys.modules, "mcp", None)
+
+    [problem] = problems(project)
+
+    assert "flue-client[mcp]" in problem

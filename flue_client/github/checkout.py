@@ -72,7 +72,8 @@ async def checkout(branches: Branches, target: int | str) -> Checkout:
         await _inside(context, "git", "update-ref", f"refs/remotes/origin/{base}", tips[1])
     option = "--force" if overwrite else "--no-overwrite-ignore"
     around = ("sh", "-c", _AROUND_ENV_FILE, "sh", tips[0]) if context.sandbox.isolated else ()
-    await _inside(context, *around, "git", "checkout", "--quiet", "--detach", option, tips[0])
+    with context.sandbox.checking_out(tips[0]):
+        await _inside(context, *around, "git", "checkout", "--quiet", "--detach", option, tips[0])
     return Checkout(sha=tips[0], branch=branch, base=base, snapshot=await context.snapshots.take())
 
 

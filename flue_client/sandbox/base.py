@@ -1,7 +1,8 @@
 """The one interface through which every command runs and every file is opened."""
 
 import asyncio
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
@@ -51,6 +52,8 @@ class Sandbox:
     """Paths of the checkout, such as `.flue`, at which commands see another folder of the host."""
     unseen: set[FileId] = field(default_factory=set)
     """What lies under `files` but is hidden from commands, such as `.env`."""
+    checking_out: Callable[[str], AbstractContextManager[object]] = nullcontext
+    """To be entered while git moves the checkout to a commit that came from GitHub."""
     _ports: Iterator[int] = field(default_factory=lambda: count(_FIRST_PORT), init=False)
 
     @property

@@ -43,13 +43,16 @@ class Return:
     made in the user's repository, where no object can pass for another.
     """
 
-    def __init__(self, repository: Repository, protected: Sequence[str], held: Held) -> None:
+    def __init__(
+        self, repository: Repository, protected: Sequence[str], held: Held, fetched: str | None
+    ) -> None:
         self._repository = repository
         self._own = repository.own
         self._start = repository.start
         self._protected = protected
         self._pathspecs = pathspecs(protected)
         self._held = held
+        self._fetched = fetched
         self._place = "" if repository.path == "." else f" in {repository.path}"
 
     async def run(self, first_index: Path) -> None:
@@ -70,6 +73,8 @@ class Return:
                 if name.startswith(_RETURNED):
                     self._held.note(f"{name}{self._place} was deleted in the sandbox only.")
             head = refs.get("HEAD", "")
+            if head == self._fetched:
+                return
             if head.removeprefix("ref: ") not in stayed and await self._return_head(clean, head):
                 await self._return_index(clean, first_index)
 

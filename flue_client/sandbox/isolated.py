@@ -5,7 +5,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import AsyncIterator, Coroutine
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -68,6 +68,7 @@ async def open_isolated(
             repositories=ledger.repositories,
             stand_ins={path: ledger.throwaway(path) for path in ledger.throwaways},
             unseen=guard.unseen(),
+            checking_out=nullcontext if files == root else ledger.checking_out,
         )
     finally:
         await _despite_cancellation(stack.aclose())

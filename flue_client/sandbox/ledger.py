@@ -4,6 +4,8 @@ import hashlib
 import json
 import os
 import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -41,9 +43,22 @@ class Ledger:
     """Paths that must not come into being."""
     placeholders: list[str] = field(default_factory=list)
     """Mount points of our own making. Those of folders end with a slash."""
+    fetched: str | None = None
+    """The commit from GitHub that a private copy was moved to."""
 
     def throwaway(self, path: str) -> Path:
         return self.folder / "throwaway" / path
+
+    @contextmanager
+    def checking_out(self, commit: str) -> Iterator[None]:
+        """What the commit brings to a private copy is on GitHub already, and needs no keeping."""
+        untouched = [path for path in self.throwaways if not self.is_touched(path)]
+        yield
+        self.throwaways |= {path: fingerprint(self.throwaway(path)) for path in untouched}
+        self.fetched = commit
+
+    def is_touched(self, path: str) -> bool:
+        return fingerprint(self.throwaway(path)) != self.throwaways[path]
 
     def save(self) -> None:
         fields = vars(self) | {"repositories": [vars(each) for each in self.repositories]}

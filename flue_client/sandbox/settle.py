@@ -10,7 +10,7 @@ from flue_client.errors import FlueError
 from flue_client.protected import OPT_IN
 from flue_client.sandbox.commits import Return
 from flue_client.sandbox.held import Held
-from flue_client.sandbox.ledger import Ledger, fingerprint, is_content
+from flue_client.sandbox.ledger import Ledger, is_content
 from flue_client.sandbox.survey import Survey, is_env_file
 from flue_client.sandbox.trees import copy_tree, is_within, open_up, remove, walk
 from flue_client.settings import home
@@ -29,9 +29,9 @@ async def settle(ledger: Ledger, survey: Survey, held: Held) -> None:
         _restore_links(ledger, held)
         _remove_placeholders(ledger, held)
     await _return_commits(ledger, held)
-    for path, first in ledger.throwaways.items():
+    for path in ledger.throwaways:
         try:
-            if fingerprint(ledger.throwaway(path)) != first:
+            if ledger.is_touched(path):
                 _keep_as_patch(ledger, path, held)
         except (FlueError, OSError):
             held.note(f"The sandbox's {path} is kept in {held.take(ledger.throwaway(path))}.")
@@ -89,8 +89,9 @@ async def _return_commits(ledger: Ledger, held: Held) -> None:
         open_up(repository.used)
         paths = [] if ledger.allow_protected_changes else ledger.protected
         protected = [name for path in paths if (name := repository.name_of(path))]
+        first_index = repository.used.with_suffix(".index")
         try:
-            await Return(repository, protected, held).run(repository.used.with_suffix(".index"))
+            await Return(repository, protected, held, ledger.fetched).run(first_index)
             for name, what in _NOT_RETURNED.items():
                 if _holds_a_file(repository.used, name):
                     kept = held.take(repository.used / name)

@@ -4,6 +4,7 @@ import shutil
 import pytest
 
 from flue_client import GitHubError
+from flue_client.events import Refused
 
 
 @pytest.fixture(params=["none", "auto"], autouse=True)
@@ -156,3 +157,17 @@ async def test_a_pull_request_may_add_an_env_file(hub, run, project, sandbox, ow
     path = project / ".env"
     assert (path.read_text() if path.exists() else None) == own
     assert project.git("ls-files", ".env") == ""
+
+
+@pytest.mark.parametrize("edited", [False, True])
+async def test_a_copy_holds_back_only_the_runs_own_protected_changes(
+    hub, run, project, sandbox, edited
+):
+    hub.seed(project.root)
+    hub.add_pull("Bump", files=dict.fromkeys([".github/workflows/ci.yml", ".flue/a", ".env"], "1"))
+    async with run() as flue, flue.worktree() as copy:
+        await copy.github.checkout(1)
+        if edited:
+            await copy.write(".flue/a", "Changed")
+    held = [event.request.partition(";")[0] for event in project.seen(Refused)]
+    assert held == ["changes to .flue"] * (edited and sandbox == "auto")

@@ -43,6 +43,12 @@ class Changes:
             remedy = f"Set allow_protected_changes: true, or apply {patch} yourself."
             self.context.events.emit(Refused(f"publish changes to {listed(protected)}", remedy))
             changes = allowed
+        if filtered := await changes._filtered():
+            allowed = await changes._without(filtered)
+            patch = await Changes(self.context, self.remote, allowed.after, changes.after).save()
+            remedy = f"They need a git filter, which flue never runs; commit {patch} yourself."
+            self.context.events.emit(Refused(f"publish changes to {listed(filtered)}", remedy))
+            changes = allowed
         await changes._refuse_secrets()
         return changes
 
@@ -94,6 +100,12 @@ class Changes:
             )
             after = await self.remote.line("write-tree", "--missing-ok", env=index)
         return Changes(self.context, self.remote, self.before, after)
+
+    async def _filtered(self) -> list[str]:
+        """As they are, git-crypt's files would go out in the clear, and those of LFS whole."""
+        snapshots = self.context.snapshots
+        filtered = await snapshots.filtered(await self.paths())
+        return [path for path in filtered if os.path.lexists(snapshots.files / path)]
 
     async def _once_ignored(self, paths: list[str]) -> list[str]:
         """A change to .gitignore makes the user's ignored files look like new ones."""

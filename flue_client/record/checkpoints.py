@@ -46,6 +46,7 @@ class Checkpoints:
         self, trail: Trail, sandbox: Sandbox, snapshots: Snapshots, journal: Journal, events: Events
     ) -> None:
         self.trail = trail
+        self.snapshots = snapshots
         self.files = WorkingFiles(snapshots)
         self.git = GitState(sandbox)
         self.archive = Archive(
@@ -59,7 +60,6 @@ class Checkpoints:
         self.changers: set[str] = set()
         """The steps that have changed something in this attempt."""
         self._sandbox = sandbox
-        self._snapshots = snapshots
         self._events = events
         self._git_versions: Versions = {}
         self._stash = self.git.stash
@@ -80,7 +80,7 @@ class Checkpoints:
     async def announce(self) -> None:
         """Record the state from which the steps start."""
         commit = head_commit(self._git_versions)
-        found = await self.files.differences(commit or self._snapshots.empty_tree, self.files.tree)
+        found = await self.files.differences(commit or self.snapshots.empty_tree, self.files.tree)
         versions = {path: new for path, (_, new) in found.items()}
         versions |= dict.fromkeys(self.files.bulky, BULK) | self._git_versions
         ignored = list(quoted(dict.fromkeys(self.files.ignored)))
@@ -174,7 +174,7 @@ class Checkpoints:
         if self.files.tree != tree:
             files, diff = await asyncio.gather(
                 self.files.differences(tree, self.files.tree),
-                self._snapshots.diff(tree, self.files.tree),
+                self.snapshots.diff(tree, self.files.tree),
             )
             await self.archive.keep_files(itertools.chain(*files.values()))
             versions |= files

@@ -133,7 +133,7 @@ class Rewind:
     async def _edits(self, paths: set[str], state: Versions) -> list[str]:
         differing = self._differing(paths, state)
         # Git may show a filtered file as its content or as its pointer, by its time alone.
-        unsure = await self.checkpoints.files.filtered(differing - self._seen.keys())
+        unsure = await self.checkpoints.snapshots.filtered(differing - self._seen.keys())
         return sorted(differing - unsure)
 
     def _moved_refs(self) -> list[str]:
@@ -157,7 +157,7 @@ class Rewind:
         checkpoints = self.checkpoints
         target = {path: self._start.get(path) for path in self._differing(paths, self._start)}
         files = {path for path in target if is_file(path)} - checkpoints.left_alone
-        if filtered := await checkpoints.files.filtered(filter(target.get, files)):
+        if filtered := await checkpoints.snapshots.filtered(filter(target.get, files)):
             self._warn(f"A git filter holds what {listed(filtered)} had before the run; it stays.")
         checkpoints.undone = {
             path: version

@@ -9,7 +9,7 @@ import os
 import shutil
 import stat
 import tempfile
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -152,6 +152,14 @@ class Snapshots:
             return not isinstance(error, PermissionError)
         is_readable = stat.S_ISREG(mode) and os.access(file, os.R_OK)
         return is_readable or stat.S_ISLNK(mode) or stat.S_ISDIR(mode)
+
+    async def filtered(self, paths: Iterable[str]) -> set[str]:
+        """Those that git keeps in another form, as LFS and git-crypt have it do."""
+        if not (asked := joined(list(paths))):
+            return set()
+        told = split(await self.git("check-attr", "-z", "--stdin", "filter", stdin=asked))
+        rows = zip(told[::3], told[2::3], strict=True)
+        return {path for path, name in rows if name not in ("unspecified", "unset")}
 
     async def changed(self, before: str, after: str) -> list[str]:
         """The paths that differ between two trees."""

@@ -25,9 +25,7 @@ _CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".git"}
 
 def is_followed(path: str) -> bool:
     parts = path.split("/")
-    return (
-        parts[0] not in CODE_FOLDERS and _CACHES.isdisjoint(parts) and not is_env_file(parts[-1])
-    )
+    return parts[0] not in CODE_FOLDERS and _CACHES.isdisjoint(parts) and not is_env_file(parts[-1])
 
 
 class WorkingFiles:
@@ -61,16 +59,6 @@ class WorkingFiles:
     async def update(self) -> None:
         listings = self._snapshots.unstaged(self._index), self._ignored_entries(self._index)
         await self._stage(*await asyncio.gather(*listings))
-
-    async def filtered(self, paths: Iterable[str]) -> set[str]:
-        """Those that git keeps in another form, as LFS and git-crypt have it do."""
-        if not (asked := joined(list(paths))):
-            return set()
-        told = split(
-            await self._snapshots.git("check-attr", "-z", "--stdin", "filter", stdin=asked)
-        )
-        rows = zip(told[::3], told[2::3], strict=True)
-        return {path for path, name in rows if name not in ("unspecified", "unset")}
 
     async def differences(self, before: str, after: str) -> dict[str, list[Version]]:
         fields = split(await self._snapshots.git("diff-tree", "-r", "-z", before, after))

@@ -8,6 +8,7 @@ import pytest
 
 from flue_client import ConfigError, events
 from flue_client.record import snapshots
+from flue_client.testing import FakeGitHub
 
 pytestmark = pytest.mark.usefixtures("bubblewrap")
 
@@ -136,6 +137,23 @@ async def test_a_filtered_file_never_turns_into_its_pointer(project):
     project.commit()
     await go(project, "echo content 2 > model.bin")
     assert "content" in await go(project, "cat model.bin", resume=True)
+
+
+async def test_a_filtered_or_globally_ignored_file_is_not_published(project, tmp_path):
+    (tmp_path / "ignore").write_text("*.local\n")
+    project.git("config", "--global", "core.excludesFile", str(tmp_path / "ignore"))
+    project.write(".gitattributes", "*.key filter=git-crypt\n")
+    project.workflow("""
+        async def run(flue):
+            await flue.shell("echo plain | tee a.key a.local a.txt")
+            return (await flue.github.push("flue/a", message="Add")).files
+    """)
+    project.commit()
+    with FakeGitHub() as hub:
+        os.environ.update(hub.env)
+        hub.seed(project.root)
+        assert await project.run() == ["a.txt"]
+    assert "a.key" in project.seen(events.Refused)[0].request
 
 
 async def test_a_rename_onto_a_twin_is_seen(project):

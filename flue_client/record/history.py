@@ -116,7 +116,7 @@ class History:
 
     def _add(self, place: int, event: Event) -> None:
         step = self.steps.get(event.step or "")
-        if isinstance(event, StepStarted | StepFinished):
+        if isinstance(event, StepStarted | StepFinished | events.RunFinished):
             self._main.cut_short.pop(_RESTORING, None)
         match event:
             case events.RunStarted():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import os
 import re
 from collections.abc import AsyncIterator
@@ -33,7 +34,7 @@ async def open_record(run: Run, arguments: dict[str, Any]) -> AsyncIterator[dict
             run.id = _choose_id(run, arguments)
             log = log_of(run.id)
             try:
-                await stack.enter_async_context(run.store.lock(log, wait=False))
+                await _lock(stack, run.store, log)
                 await prune(run.store)
             except Locked:
                 raise Locked(f"{run.id} is running in another process.") from None
@@ -47,6 +48,14 @@ async def open_record(run: Run, arguments: dict[str, Any]) -> AsyncIterator[dict
         stack.push_async_callback(run.aclose)
         earlier = history.attempts
         yield _same_arguments(run, earlier[0].arguments, arguments) if earlier else arguments
+
+
+async def _lock(stack: AsyncExitStack, store: Store, log: str) -> None:
+    try:
+        await stack.enter_async_context(store.lock(log, wait=False))
+    except Locked:
+        await asyncio.sleep(0.5)  # A child that a killed run was starting holds it for a moment.
+        await stack.enter_async_context(store.lock(log, wait=False))
 
 
 def read_record(store: Store, name: str | Path) -> History:

@@ -262,6 +262,19 @@ async def test_what_a_resume_does_not_make_again_is_kept_as_a_patch(project):
     assert "+perhaps mine" in kept_patch(project)
 
 
+@pytest.mark.parametrize("last", ["StepStarted", "CheckoutChanged"])
+async def test_a_death_inside_a_command_or_a_restore_keeps_a_patch(project, last):
+    await go(project, "echo a >> a")
+    if last == "CheckoutChanged":
+        await project.run(resume=True)
+    (journal,) = Path(os.environ["FLUE_HOME"]).glob("runs/*/journal.jsonl")
+    text = journal.read_text()
+    journal.write_text(text[: text.index("\n", text.rindex(last)) + 1])
+    project.write("a", "half")
+    assert await go(project, "echo a >> a", "cat a", resume=True) == "a\n"
+    assert "+half" in kept_patch(project)
+
+
 async def test_a_persons_file_is_safe_after_a_resume_that_got_nowhere(project):
     project.write(".gitignore", "report.md\n")
     await go(project, "echo found > report.md")

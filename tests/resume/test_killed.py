@@ -12,7 +12,9 @@ import pytest
 from flue_client import events
 from flue_client.testing import FakeGitHub, bash, call, finish
 
-POINTS = random.Random(5).sample(range(100), int(os.environ.get("KILL_POINTS", 8)))
+# Ever closer together towards the end, where the writes are.
+SAMPLE = [4, 27, 49, 66, 81, 88, 93, 97]
+POINTS = range(100) if os.environ.get("KILL_POINTS") == "100" else SAMPLE
 WORKFLOW = """
     async def run(flue, issue_number: int):
         issue = await flue.github.issue(issue_number)
@@ -39,7 +41,7 @@ TURNS = {
     ],
     "tell": [call("read", path="report.md"), "It is fixed."],
 }
-EVENTS_IN_A_RUN = 95
+LINES_IN_A_RUN = 89
 
 
 def next_turn(asked):
@@ -74,7 +76,12 @@ async def test_a_killed_run_ends_like_an_uninterrupted_one(
         os.environ.update(hub.env)
         hub.seed(project.root)
         hub.add_issue("The total is wrong")
-        kill_at(project, 2 + point * EVENTS_IN_A_RUN // 100, random.Random(point).random() * 0.03)
+        lines = 2 + point * (LINES_IN_A_RUN - 2) // 100
+        kill_at(project, lines, random.Random(point).random() * 0.03)
+        ended = any('"RunFinished"' in line for line in recorded())
+        assert not ended or abs(len(recorded()) - LINES_IN_A_RUN) <= 2, "Mend LINES_IN_A_RUN."
+        if point % 4 == 1:  # And once more, somewhere in the resume.
+            kill_at(fresh, len(recorded()) + 1 + point % 23, point % 7 * 0.005, "--resume")
         finished = turns_in(recorded())
 
         result = await fresh.run(resume=True)
@@ -87,13 +94,14 @@ async def test_a_killed_run_ends_like_an_uninterrupted_one(
         assert len(hub.comments) == len(hub.pulls) == 1
         assert hub.read("total.py", "flue/fix") == "print(3)\n"
         assert hub.read("log.txt", "flue/fix") == "begun\n"
-    retried = sum("unknown" in str(event.content) for event in fresh.seen(events.ToolFinished))
+    assert point < 97 or finished == sum(map(len, TURNS.values())), "Mend LINES_IN_A_RUN."
+    retried = sum('"ToolFinished"' in line and "is unknown" in line for line in recorded())
     asked_again = len(fresh.seen(events.ModelRequested))
     assert finished + asked_again == sum(map(len, TURNS.values())) + retried
 
 
-def kill_at(project, lines, then_seconds):
-    with project.start("run", "work", "--issue-number", 1) as process:
+def kill_at(project, lines, then_seconds, *flags):
+    with project.start("run", "work", "--issue-number", 1, *flags) as process:
         while len(recorded()) < lines and process.poll() is None:
             time.sleep(0.001)
         time.sleep(then_seconds)

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from flue_client import ConfigError, FlueError, events
-from flue_client.record.store import FileStore
+from flue_client.record.store import FileStore, Locked
 from flue_client.testing import bash
 
 FORMAT_1 = Path(__file__).with_name("format-1")
@@ -104,6 +104,21 @@ async def test_two_resumes_cannot_both_proceed(project, clone):
         with pytest.raises(ConfigError, match="running in another process"):
             await clone(project).run(resume=True)
         first.terminate()
+
+
+async def test_a_lock_that_is_about_to_be_freed_does_not_refuse_a_resume(project):
+    class Lingering(FileStore):
+        refusals = 1
+
+        def lock(self, log, *, wait=True):
+            self.refusals -= 1
+            if self.refusals >= 0:
+                raise Locked(log)
+            return super().lock(log, wait=wait)
+
+    project.workflow(ECHO)
+    first = await project.run()
+    assert await project.run(resume=True, store=Lingering(Path(os.environ["FLUE_HOME"]))) == first
 
 
 async def test_old_records_are_pruned(project):

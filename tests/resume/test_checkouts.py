@@ -275,6 +275,19 @@ async def test_a_death_inside_a_command_or_a_restore_keeps_a_patch(project, last
     assert "+half" in kept_patch(project)
 
 
+async def test_the_work_of_a_cancelled_command_is_undone(project):
+    project.workflow("""
+        import asyncio, pathlib
+
+        async def run(flue):
+            slow = asyncio.ensure_future(flue.shell("echo half > a; sleep 600"))
+            while not pathlib.Path(__file__).parents[2].joinpath("a").exists():
+                await asyncio.sleep(0.01)
+    """)
+    await project.run()
+    assert await go(project, "ls", resume=True) == "README.md\n"
+
+
 async def test_a_persons_file_is_safe_after_a_resume_that_got_nowhere(project):
     project.write(".gitignore", "report.md\n")
     await go(project, "echo found > report.md")

@@ -50,6 +50,16 @@ async def test_it_grows_with_the_run_and_not_with_its_square(project, model):
     assert sizes[1] < 10 * sizes[0]
 
 
+async def test_a_call_of_unknown_outcome_is_reported_and_not_repeated(project, model):
+    project.workflow("async def run(flue): return await flue.prompt('Go.')")
+    model.script(bash("echo once >> ../outside"), "Done.", lambda asked: str(asked.results))
+    await project.run()
+    text = journal(project).read_text()
+    journal(project).write_text(text[: text.index("\n", text.index("ToolStarted")) + 1])
+    assert "outcome is unknown" in await project.run(resume=True)
+    assert (project / "../outside").read_text() == "once\n"
+
+
 async def test_a_torn_line_is_tolerated(project):
     project.workflow(ECHO)
     first = await project.run()

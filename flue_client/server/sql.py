@@ -131,7 +131,9 @@ class _SQLite(SqlStore):
         # Not `touch`: closing any descriptor of the file would drop this process's SQLite locks.
         with suppress(FileExistsError):
             self._file.touch(0o600, exist_ok=False)
-        connection = sqlite3.connect(self._file, 60, isolation_level=None, check_same_thread=False)
+        connection = sqlite3.connect(
+            self._file, timeout=60, isolation_level=None, check_same_thread=False
+        )
         connection.execute("PRAGMA journal_mode = WAL")
         connection.execute("PRAGMA synchronous = NORMAL")
         return connection

@@ -74,7 +74,7 @@ class Checkpoints:
         first, self._git_versions = await asyncio.gather(
             self.files.begin(self.trail), self.git.read()
         )
-        self._extend_watch()
+        self._extend_watch(self.files.folders)
         return first
 
     async def announce(self) -> None:
@@ -109,9 +109,9 @@ class Checkpoints:
 
     async def record(self) -> None:
         async with self._lock:
-            if self.watch.saw_changes():
+            if (touched := self.watch.touched()) != set():
                 # Once begun it ends, or else the next change would be counted from the wrong state.
-                await _uninterrupted(asyncio.create_task(self._record()))
+                await _uninterrupted(asyncio.create_task(self._record(touched)))
 
     async def restore(self, changes: list[Placed], *, exactly: bool) -> bool:
         """Make recorded changes again. Makes none, and says so, if one cannot be made.
@@ -156,14 +156,14 @@ class Checkpoints:
             self._emit(CheckoutChanged(self.trail.name, [], quoted(versions), restoring=True))
             await self._write_files({p: v for p, v in wanted.items() if not p.startswith(GIT)})
             await self._write_git({p: v for p, v in wanted.items() if p.startswith(GIT)})
-            self.watch.saw_changes()
-            await self._look()
+            self.watch.touched()
+            await self._look(None)
         return True
 
-    async def _record(self) -> None:
+    async def _record(self, touched: set[str] | None) -> None:
         tree, bulky, stash = self.files.tree, self.files.bulky, self._stash
         before, refs = self._beside_the_tree(), self._git_versions
-        await self._look()
+        await self._look(touched)
         after = self._beside_the_tree()
         versions = {
             path: [before.get(path), after.get(path)]
@@ -202,17 +202,18 @@ class Checkpoints:
             if new and self.undone.get(path) == new:
                 del self.undone[path]
 
-    async def _look(self) -> None:
-        self._stash = self.git.stash
+    async def _look(self, touched: set[str] | None) -> None:
+        self._stash, folders = self.git.stash, self.files.folders
         try:
-            await self.files.update()
+            if touched is None or not await self.files.update_only(touched):
+                await self.files.update()
         except GitError:  # A process in the background removed a file just as git came to it.
             await self.files.update()
         self._git_versions = await self.git.read()
-        self._extend_watch()
+        self._extend_watch(self.files.folders if self.files.folders is not folders else [])
 
-    def _extend_watch(self) -> None:
-        self.watch.cover(itertools.chain(self.git.folders(), self.files.folders))
+    def _extend_watch(self, folders: list[str]) -> None:
+        self.watch.cover(itertools.chain(self.git.folders(), folders))
 
     async def _write_files(self, wanted: Versions) -> None:
         if not wanted:

@@ -3,7 +3,6 @@
 Each replayed step then makes its changes again, so that the checkout follows the workflow.
 """
 
-import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -27,7 +26,7 @@ from flue_client.record.versions import (
     unquoted,
 )
 from flue_client.record.worktree import is_followed
-from flue_client.settings import home
+from flue_client.sandbox.held import Held
 
 _FREE_TO_EDIT = "AGENTS.md"
 
@@ -56,7 +55,7 @@ class Rewind:
         if edited and not self.checkpoints.trail.cut_short:
             raise _refusal(edited)
         if edited:
-            patch = await self._save({path: self._end.get(path) for path in edited}, "interrupted")
+            patch = await self._save({path: self._end.get(path) for path in edited})
             self._warn(
                 "The run died inside a command, so the changes since its last finished one are "
                 f"undone; they are kept in {patch}."
@@ -166,18 +165,15 @@ class Rewind:
             if target[path] != BULK
         }
         if checkpoints.undone:
-            self._patch = await self._save({p: target[p] for p in checkpoints.undone}, "undone")
+            self._patch = await self._save({p: target[p] for p in checkpoints.undone})
         wanted = {path: version for path, version in target.items() if path not in filtered}
         await checkpoints.bring_to(wanted, insist=False)
 
-    async def _save(self, before: Versions, kind: str) -> Path:
+    async def _save(self, before: Versions) -> Path:
         """Keep a patch that leads from these versions to the present ones."""
         missing = await self.checkpoints.archive.fetch(before)
         patch = await self.checkpoints.files.patch_from(before | dict.fromkeys(missing))
-        path = home() / "patches" / f"{kind}-{os.urandom(4).hex()}.patch"
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        path.write_bytes(patch)
-        return path
+        return Held().patch(patch)
 
     def _warn(self, text: str) -> None:
         self.events.emit(Note(text, warning=True))

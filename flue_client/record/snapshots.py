@@ -97,9 +97,12 @@ class Snapshots:
                 self.taken.add(self._latest)
             return self._latest
 
-    async def unstaged(self, env: Mapping[str, str] | None = None) -> list[str]:
+    async def unstaged(
+        self, env: Mapping[str, str] | None = None, among: Iterable[str] = ()
+    ) -> list[str]:
         # Not `git add`, which runs `git status` inside nested repositories.
-        listing = ("ls-files", "-z", "-t", "-m", "-o", "--exclude-standard")
+        listing = ["ls-files", "-z", "-t", "-m", "-o", "--exclude-standard", "--"]
+        listing += (f":(literal){path}" for path in among)
         entries = split(await self.git(*listing, env=env))
         if any(each[0] != "?" and not os.path.lexists(self.files / each[2:]) for each in entries):
             # It may have been moved onto a file of the same size and time.

@@ -19,6 +19,7 @@ from flue_client.sandbox.survey import is_env_file
 from flue_client.sandbox.trees import walk
 
 MOST_IGNORED_FILES = 500
+_MOST_NAMED_PATHS = 100
 _FOLDERS_IN_BULK = 64  # Enough to reach a virtual environment's site-packages.
 _CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".git"}
 
@@ -59,6 +60,30 @@ class WorkingFiles:
     async def update(self) -> None:
         listings = self._snapshots.unstaged(self._index), self._ignored_entries(self._index)
         await self._stage(*await asyncio.gather(*listings))
+
+    async def update_only(self, touched: set[str]) -> bool:
+        """The quick way, for when plain files were edited or added. Says whether that was all."""
+        top = f"{self._top}/"
+        inside = (path.removeprefix(top) for path in touched if path.startswith(top))
+        paths = [path for path in inside if _CACHES.isdisjoint(path.split("/"))]
+        if len(paths) > _MOST_NAMED_PATHS or not all(map(self._is_plain, paths)):
+            return False
+        changed = await self._snapshots.unstaged(self._index, paths) if paths else []
+        if set(changed) != {path for path in paths if os.path.lexists(top + path)}:
+            return False  # One is ignored, or gone.
+        if changed:
+            self.tree = await self._snapshots.stage(changed, self._index)
+        return True
+
+    def _is_plain(self, path: str) -> bool:
+        """Whether a change to it can have no bearing on other paths."""
+        folder, _, name = path.rpartition("/")
+        if not name or name.startswith(".git") or f"{folder}/" in self.empty_folders:
+            return False
+        with suppress(OSError):
+            if os.lstat(self._top / path).st_nlink > 1:
+                return False
+        return path not in self.ignored and not holder(path, self.bulky)
 
     async def differences(self, before: str, after: str) -> dict[str, list[Version]]:
         fields = split(await self._snapshots.git("diff-tree", "-r", "-z", before, after))

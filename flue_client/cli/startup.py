@@ -9,6 +9,17 @@ from flue_client.cli.deferred import defer_sdk
 from flue_client.imports import seal
 from flue_client.project import find_root
 
+# A run uses little of what these import. Others may count on an import's side effects.
+_IMPORT_TOO_MUCH = {
+    "anthropic",
+    "httpx2",
+    "httpcore2",
+    "genai_prices",
+    "concurrent",
+    "tokenize",
+    "traceback",
+}
+
 
 def prepare_process() -> None:
     for name in ("stdin", "stdout", "stderr"):
@@ -20,12 +31,11 @@ def prepare_process() -> None:
     if not os.environ.get("ANTHROPIC_LOG"):  # The SDK's `__init__` sets up its logging.
         defer_sdk()
     if sys.version_info >= (3, 15):
-        sys.set_lazy_imports_filter(_is_inside_sdk)
+        sys.set_lazy_imports_filter(_may_wait)
         sys.set_lazy_imports("all")
     if ((root := find_root()) / ".flue").is_dir():
         seal(root)
 
 
-def _is_inside_sdk(importer: str | None, imported: str, names: object) -> bool:
-    """The SDK has thousands of modules, and a run needs a few dozen."""
-    return (importer or "").partition(".")[0] == "anthropic"
+def _may_wait(importer: str | None, imported: str, names: object) -> bool:
+    return (importer or "").partition(".")[0] in _IMPORT_TOO_MUCH

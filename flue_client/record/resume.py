@@ -15,6 +15,7 @@ from flue_client.record.history import MAIN, History, Placed, Recorded
 
 _MODELS_OWN_FAILURES = ("GaveUp", "ResultError", "LimitError")
 _PATIENCE_SECONDS = 0.25
+_Lane = tuple[asyncio.Task[Any] | None, str | None, str]
 
 
 class ReplayMiss(errors.FlueError):
@@ -43,7 +44,8 @@ class Resume:
         self._roots = sorted((json.dumps(each)[1:-1] for each in roots), key=len, reverse=True)
         self._claims = 0
         self._changers: dict[tuple[str | None, str], list[_Changer]] = {}
-        self._reached: dict[object, int] = {}
+        self._workflows_task = asyncio.current_task()
+        self._reached: dict[_Lane, int] = {}
         """For each lane: where the last step that changed the checkout had begun."""
 
     def portable(self, inputs: object) -> str:
@@ -76,6 +78,8 @@ class Resume:
 
     async def follows_its_predecessors(self, step: Recorded, checkout: str) -> bool:
         """Whether the steps whose changes it saw have been come to again, and no later one."""
+        if _lane(step, checkout) == (self._workflows_task, None, checkout):
+            self._join_lanes(checkout)
         if step.end and step.ended_at < self._reached.get(_lane(step, checkout), 0):
             return False
         claims = None
@@ -87,6 +91,14 @@ class Resume:
         if step.changes:
             self._reached[_lane(step, checkout)] = step.started_at
         return True
+
+    def _join_lanes(self, checkout: str) -> None:
+        """A `gather` or a map that has ended comes before the workflow's next step."""
+        main = self._workflows_task, None, checkout
+        for lane in list(self._reached):
+            task, _, used = lane
+            if used == checkout and lane != main and task and (task is main[0] or task.done()):
+                self._reached[main] = max(self._reached.get(main, 0), self._reached.pop(lane))
 
     def _awaited_before(self, step: Recorded, checkout: str) -> Iterator[Recorded]:
         for level in self._levels_above(step.key):
@@ -151,7 +163,7 @@ class Resume:
         return [kind, *text.replace("\\n", "\n").split("\n")]
 
 
-def _lane(step: Recorded, checkout: str) -> object:
+def _lane(step: Recorded, checkout: str) -> _Lane:
     """Steps in one lane come in the order of the workflow's code, and not by chance."""
     return asyncio.current_task(), step.start.parent, checkout
 

@@ -388,3 +388,21 @@ async def test_a_later_tool_call_does_not_get_the_result_of_an_earlier_one(proje
     with pytest.raises(ModelError):
         await project.run()
     assert await project.run(resume=True) == "2"
+
+
+@pytest.mark.parametrize("fan_out", ["asyncio.gather(add('a'))", "flue.map(add, ['a'])"])
+async def test_a_step_that_is_moved_behind_concurrent_ones_sees_their_changes(project, fan_out):
+    steps = ["seen = (await flue.shell('cat f')).stdout", f"await {fan_out}"]
+    for resume, expected in ((False, ""), (True, "a\n")):
+        project.workflow(f"""
+            import asyncio
+
+            async def run(flue):
+                async def add(name):
+                    await flue.shell(f"echo {{name}} >> f")
+
+                {steps[resume]}
+                {steps[not resume]}
+                return seen
+        """)
+        assert await project.run(resume=resume) == expected

@@ -46,6 +46,14 @@ class Secrets:
     def occur_in(self, data: bytes) -> bool:
         return any(each.encode(errors="replace") in data for each in self._spellings)
 
+    def cut_off_in(self, text: str) -> bool:
+        """Whether `text` ends with the beginning of a secret, whose rest may be yet to come."""
+        return any(
+            spelling.startswith(text[-length:])
+            for spelling in self._spellings
+            for length in range(1, min(len(text) + 1, len(spelling)))
+        )
+
     def redact(self, value: T) -> T:
         """A copy of text, or of lists and dicts of it, that is fit to print, store or send."""
         return cast(T, self._redact(value))

@@ -95,15 +95,23 @@ class Models:
                 await leader.wait()
 
     async def _attempt(self, request: Request, begun: asyncio.Event) -> Reply:
+        held = ""
+
         def progress(text: str) -> None:
+            nonlocal held
             begun.set()
-            if text:
-                self._events.emit(TextDelta(text))
+            held += text
+            # A secret arrives in pieces, and only a whole one is redacted.
+            if held and not self._events.secrets.cut_off_in(held):
+                self._events.emit(TextDelta(held))
+                held = ""
 
         self._events.emit(ModelRequested(request.model))
         reply = Reply()
         try:
             await self.provider(request.model).send(request, reply, progress)
+            if held and reply.stop_reason:
+                self._events.emit(TextDelta(held))
         finally:
             if reply.usage.requests:
                 self._events.emit(ModelUsed(request.model, priced(request.model, reply.usage)))

@@ -103,10 +103,12 @@ class Terminal:
 
 def test_chat_on_a_terminal(project, model, agents, said):
     agents()
-    model.script(Turn("Endless", breaks="silence"), Fault(400, "Outage."), "Recalled.", "Pasted.")
+    model.script(
+        Turn("Without end.", breaks="silence"), Fault(400, "Outage."), "Recalled.", "Pasted."
+    )
     with closing(Terminal(project, "chat", "counter")) as terminal:
         terminal.type("ne\x01O\r")
-        terminal.expect("Endless")
+        terminal.expect("Without end.")
         terminal.process.send_signal(signal.SIGINT)
         terminal.expect("Stopped.")
         terminal.type("Two\r")

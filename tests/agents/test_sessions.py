@@ -226,6 +226,16 @@ async def test_a_stream_yields_the_events_of_its_own_call(client, model):
     assert seen[-1].result == "It says hi."
 
 
+@pytest.mark.parametrize("reply", ["KEY", "It is KEY, I think.", "KEY, not made-up", "made-up-s"])
+async def test_a_secret_that_is_streamed_in_pieces_is_redacted(client, model, monkeypatch, reply):
+    monkeypatch.setenv("DEPLOY_KEY", secret := "made-up-secret-value-123")
+    model.script(reply.replace("KEY", secret))
+    async with client() as flue:
+        seen = [event async for event in flue.session().stream("Tell me.")]
+    said = "".join(event.text for event in seen if isinstance(event, events.TextDelta))
+    assert said == reply.replace("KEY", "[redacted]")
+
+
 async def test_a_stream_raises_its_failure(client, model):
     model.script(give_up("Too hard."))
     async with client() as flue:

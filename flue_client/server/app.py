@@ -111,7 +111,7 @@ def _routes(offer: Offer, queue: Queue, conversations: Conversations, token: str
         Route("/health", health),
         Route("/github", webhooks.receive, methods=["POST"]),
         guarded("POST", "/agents/{name}", conversations.send),
-        guarded("POST", "/agents/{name}/{id}", conversations.send),
+        guarded("POST", "/agents/{name}/{id:path}", conversations.send),
         guarded("POST", "/workflows/{name}", runs.start),
         guarded("GET", "/runs/{id}", runs.status),
         guarded("GET", "/runs/{id}/report", runs.report),

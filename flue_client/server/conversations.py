@@ -56,7 +56,7 @@ class Conversations:
         id = request.path_params.get("id") or uuid.uuid4().hex
         objection = _objection(agent, id, message.data)
         # A conversation that has begun has its data, and only the run can tell whether it has.
-        if objection and (message.data or "id" not in request.path_params):
+        if objection and (message.data or not request.path_params.get("id")):
             raise objection
         if len(self._replies) >= self._concurrency + self._limit:
             raise QueueFull(self._limit)

@@ -65,6 +65,12 @@ def test_a_conversation_goes_on_in_another_checkout_and_can_be_streamed(serve, m
     assert worker.stop() == 0
 
 
+def test_an_id_may_hold_a_slash(serve, model):
+    model.script("Hello.")
+    answer = serve().post("/agents/support/acme%2Fapp%237", {"input": "Hi", "data": {"plan": 1}})
+    assert (answer.status_code, answer.json().get("id")) == (200, "acme/app#7")
+
+
 def test_bad_messages_and_failures_are_explained(serve, model):
     worker = serve()
     wrong = {

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.util
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -31,8 +30,6 @@ _SECONDS_FOR_OPEN_REQUESTS = 10
 @options.repo
 def command(host: str, port: int, **settings: Any) -> int:
     """Serve workflows and agents over HTTP, webhooks and schedules."""
-    if not all(map(importlib.util.find_spec, ("dbos", "starlette", "uvicorn"))):
-        raise ConfigError("flue serve needs the extra `serve`; install flue-client with it.")
     import asyncio
     import logging
     import socket

@@ -2,7 +2,11 @@
 
 from typing import TYPE_CHECKING
 
+from flue_client.extras import require
 from flue_client.lazy import exports
+
+for _package in ("dbos", "starlette", "uvicorn"):
+    require("serve", _package, "flue serve")
 
 if TYPE_CHECKING:
     from flue_client.server.app import Server as Server

@@ -2,6 +2,8 @@ import os
 import re
 import socket
 import stat
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -163,6 +165,16 @@ def test_a_server_that_could_not_work_does_not_start(project, source, arguments,
     done = project.flue("serve", "--port", "0", *arguments, env=os.environ | variables)
     assert done.returncode == 2 and cause in done.stderr.splitlines()[-1]
     assert "Traceback" not in done.stderr and "made-up-pw" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    "use",
+    ["from flue_client.server import Server", "from flue_client.cli import main; main()"],
+)
+def test_a_missing_extra_gives_the_command(project, use):
+    program = f"import sys; sys.modules['dbos'] = None; {use}"
+    done = subprocess.run([sys.executable, "-c", program, "serve"], capture_output=True, text=True)
+    assert done.returncode and "pip install 'flue-client[serve] @ " in done.stderr
 
 
 def test_a_port_in_use_is_named(project):

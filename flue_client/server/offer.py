@@ -15,11 +15,12 @@ from flue_client.git import git_directories
 from flue_client.github.connection import Connection
 from flue_client.github.repository import find_repository, find_token
 from flue_client.imports import project_imports
+from flue_client.protected import CODE_FOLDERS
 from flue_client.sandbox import sandbox_problem
 from flue_client.secrets import Secrets
 from flue_client.server.credentials import APP_ID, app_token
 from flue_client.server.jobs import Site, log
-from flue_client.server.source import PROJECT_FOLDERS, Source
+from flue_client.server.source import Source
 from flue_client.server.sql import SqlStore, open_store
 from flue_client.settings import load_settings
 from flue_client.workflow import Workflow, load_workflows
@@ -112,6 +113,6 @@ def _check_sandboxes(offer: Offer, root: Path) -> None:
 
 
 def _project_files(root: Path) -> dict[Path, bytes]:
-    paths = (path for folder in PROJECT_FOLDERS for path in (root / folder).rglob("*"))
+    paths = (path for folder in CODE_FOLDERS for path in (root / folder).rglob("*"))
     files = (path for path in paths if path.is_file() and "__pycache__" not in path.parts)
     return {file.relative_to(root): file.read_bytes() for file in files}

@@ -12,13 +12,12 @@ from flue_client.git import git
 from flue_client.github.connection import Connection
 from flue_client.github.remote import Remote
 from flue_client.github.repository import find_repository
+from flue_client.protected import CODE_FOLDERS
 from flue_client.record.store import FileStore, Locked
 from flue_client.sandbox import mend_checkout
 from flue_client.sandbox.custody import name_for, state_folder
 from flue_client.sandbox.trees import remove
 from flue_client.settings import home
-
-PROJECT_FOLDERS = (".flue", ".agents")
 
 
 def server_folder(root: Path) -> Path:
@@ -86,7 +85,7 @@ class Source:
             yield mirror
 
     def _copy_project(self, path: Path) -> None:
-        for folder in PROJECT_FOLDERS:
+        for folder in CODE_FOLDERS:
             remove(path / folder)
             if (self.root / folder).is_dir():
                 shutil.copytree(self.root / folder, path / folder, symlinks=True)

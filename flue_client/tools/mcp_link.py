@@ -33,6 +33,7 @@ class Link:
         self._client: asyncio.Future[Client | Exception] | None = None
         self._holders: list[tuple[asyncio.Task[None], asyncio.Future[Client | Exception]]] = []
         self._closing = asyncio.Event()
+        self._http_error: str | None = None
         self._stderr = tempfile.TemporaryFile("a+", errors="replace")  # noqa: SIM115
 
     async def list_tools(self) -> list[dict[str, Any]]:
@@ -59,6 +60,7 @@ class Link:
 
     @asynccontextmanager
     async def _connected(self) -> AsyncIterator[Client]:
+        self._http_error = None
         if not (ours := self._client):
             ours = self._client = asyncio.get_running_loop().create_future()
             self._holders.append((asyncio.create_task(self._hold(ours)), ours))
@@ -73,7 +75,8 @@ class Link:
             refused = isinstance(error, MCPError) and not isinstance(error, ConnectionClosedError)
             if not refused and self._client is ours:
                 self._client = None
-            raise self._failure(f"failed ({one_line(describe(error), 300)})") from None
+            cause = ", ".join(filter(None, (self._http_error, one_line(describe(error), 300))))
+            raise self._failure(f"failed ({cause})") from None
 
     async def _hold(self, client: asyncio.Future[Client | Exception]) -> None:
         """A task of its own, since the library's blocks must end in the task where they began."""
@@ -92,8 +95,9 @@ class Link:
         server = self._server
         if server.url:
             headers = {name: value.strip() for name, value in server.headers.items()}
+            hooks = {"response": [self._note_status]}
             http = await stack.enter_async_context(
-                httpx2.AsyncClient(headers=headers, timeout=None)
+                httpx2.AsyncClient(headers=headers, timeout=None, event_hooks=hooks)
             )
             return Client(streamable_http_client(server.url, http_client=http))
         # In the checkout, `npx` or `python -m` would run on the host what a model had put there.
@@ -106,6 +110,11 @@ class Link:
             cwd=self._root / server.cwd if server.cwd else empty,
         )
         return Client(stdio_client(parameters, self._stderr))
+
+    async def _note_status(self, response: httpx2.Response) -> None:
+        """The library's error is the same for a wrong token as for an outage."""
+        if response.request.method == "POST":
+            self._http_error = f"HTTP {response.status_code}" if response.is_error else None
 
     def _failure(self, what: str) -> ToolError:
         self._stderr.seek(0)

@@ -78,7 +78,7 @@ async def test_a_slow_call_is_a_tool_error(url, model, ask):
     await ask(tools=[MCPServer(url, headers=HEADERS)])
     assert await ask(tools=[MCPServer(url, headers=HEADERS, timeout=2)]) == "Done."
     assert answers(model) == ["The MCP server 127.0.0.1 did not answer in 2 s.", "0"]
-    with pytest.raises(ConfigError, match=r"The MCP server 127\.0\.0\.1 failed"):
+    with pytest.raises(ConfigError, match=r"The MCP server 127\.0\.0\.1 failed \(HTTP 401"):
         await ask(tools=[MCPServer(url)])
 
 

@@ -21,6 +21,7 @@ from flue_client.usage import Usage
 from flue_client.workspace import SHELL_SECONDS, Workspace
 
 if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
     from typing_extensions import TypeForm
 
     from flue_client.agents.session import Session
@@ -30,6 +31,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Item = TypeVar("Item")
+# Not awaitable. With no bound, mypy could no longer tell what mapping a lambda gives.
+Plain = TypeVar("Plain", bound="Iterable[Any] | float | Path | DataclassInstance | None")
 
 
 class FlueClient:
@@ -206,6 +209,28 @@ class FlueClient:
         batch: bool = False,
         return_exceptions: bool,
     ) -> list[T | Exception]: ...
+
+    @overload
+    async def map(
+        self,
+        function: Callable[[Item], Plain],
+        items: Iterable[Item],
+        *,
+        concurrency: int = 8,
+        batch: bool = False,
+        return_exceptions: Literal[False] = False,
+    ) -> list[Plain]: ...
+
+    @overload
+    async def map(
+        self,
+        function: Callable[[Item], Plain],
+        items: Iterable[Item],
+        *,
+        concurrency: int = 8,
+        batch: bool = False,
+        return_exceptions: bool,
+    ) -> list[Plain | Exception]: ...
 
     async def map(
         self,

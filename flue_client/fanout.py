@@ -18,6 +18,7 @@ from flue_client import state
 from flue_client.agents.limits import BudgetSpent
 from flue_client.errors import ConfigError, FlueError, MapError
 from flue_client.events import MapStarted, Stopped
+from flue_client.figures import counted
 from flue_client.keys import digest
 from flue_client.models.service import detour
 from flue_client.signatures import Returns, call_function
@@ -74,7 +75,7 @@ class Map:
                 raise self._error() from self._failures[min(self._failures)]
             return self._results
 
-        label = f"{self._name} over {len(self._items):,} items"
+        label = f"{self._name} over {counted(len(self._items), 'item')}"
         step = Step("map", label, {"function": self._name}, always=True)
         return await self._steps.run(step, perform, _AS_COUNT)
 

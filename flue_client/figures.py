@@ -13,6 +13,10 @@ def dollars(cost: float) -> str:
     return f"${cost:.{4 if 0 < cost < 0.1 else 2}f}"
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def listed(names: Iterable[str]) -> str:
     ordered = sorted(names)
     more = len(ordered) - MOST_LISTED

@@ -19,6 +19,7 @@ from flue_client.agents.task import Options, Task, Tasks
 from flue_client.agents.transcript import Transcript
 from flue_client.errors import ConfigError
 from flue_client.events import Event, Note, current_step
+from flue_client.figures import counted
 from flue_client.keys import digest
 from flue_client.models.base import Message
 from flue_client.steps import Step, adapter
@@ -168,7 +169,7 @@ class Session:
             return
         self._announced = True
         subject, count = f"the conversation {one_line(repr(self.id))}", len(self._transcript.calls)
-        earlier = f"{count} earlier message{'s' * (count != 1)}"
+        earlier = counted(count, "earlier message")
         text = f"Continuing {subject} ({earlier})." if count else f"Beginning {subject} anew."
         self._run.events.emit(Note(text))
         if self._data and self._data != data:

@@ -23,6 +23,7 @@ from flue_client.events import (
     Stopped,
     current_step,
 )
+from flue_client.figures import counted
 from flue_client.keys import digest
 from flue_client.models.base import Reply, Request, TransientError, text_block
 from flue_client.models.batch_api import BatchApi, Outcome
@@ -169,7 +170,9 @@ class Batches:
         return chosen
 
     async def _collect(self, batch: BatchSubmitted) -> None:
-        self._run.events.emit(Note(f"Waiting for {batch.id} ({len(batch.entries):,} requests)."))
+        self._run.events.emit(
+            Note(f"Waiting for {batch.id} ({counted(len(batch.entries), 'request')}).")
+        )
         waits = pauses()
         while not await self._api.has_ended(batch.id):
             if (left := self._deadline - time.time()) <= 0:

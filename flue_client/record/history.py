@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from flue_client import events
 from flue_client.events import CheckoutChanged, Event, StepFinished, StepStarted
-from flue_client.record.versions import BULK, Version, has_content, unquoted
+from flue_client.record.versions import BULK, GIT, Version, has_content, unquoted
 from flue_client.terminal import one_line
 
 MAIN = "main"
@@ -78,6 +78,9 @@ class Trail:
         for path, versions in unquoted(change.versions).items():
             if change.steps:
                 self.by_steps.setdefault(path, set()).add(versions[1])
+            elif change.restoring and path.startswith(GIT):
+                # A branch that a resume deletes lives on outside the sandbox, at the run's commit.
+                self.by_steps.setdefault(path, set()).add(versions[0])
             if BULK in versions:
                 self.bulky.add(path)
                 self.followed.discard(path)

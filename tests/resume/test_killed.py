@@ -106,3 +106,24 @@ def kill_at(project, lines, then_seconds, *flags):
             time.sleep(0.001)
         time.sleep(then_seconds)
         process.send_signal(signal.SIGKILL)
+
+
+async def test_a_dying_commands_commit_is_still_the_runs_after_a_killed_resume(project, bubblewrap):
+    project.workflow("""
+        import os, signal
+
+        async def run(flue):
+            if os.environ.get("DIE"):
+                os.kill(os.getpid(), signal.SIGKILL)
+            await flue.shell("git checkout -qb fix")
+            await flue.shell("git commit -q --allow-empty -m Fix && touch made && sleep ${NAP:-0}")
+    """)
+    with project.start("run", "work", env=os.environ | {"FLUE_ENV": "{NAP: 600}"}) as process:
+        while not (project / "made").exists():
+            assert process.poll() is None
+            time.sleep(0.01)
+        process.kill()
+    killed = project.flue("run", "work", "--resume", env=os.environ | {"DIE": "1"})
+    assert killed.returncode == -signal.SIGKILL
+    await project.run(resume=True)
+    assert project.git("log", "--format=%s", "fix").split() == ["Fix", "Start"]

@@ -124,14 +124,14 @@ def _reported(run: Run) -> Iterator[None]:
     try:
         yield
     except BaseException as error:
-        finish(status_of(error), describe(error))
+        finish(_status_of(error), describe(error))
         raise
     finish("done", None)
 
 
-def status_of(error: BaseException) -> Status:
+def _status_of(error: BaseException) -> Status:
     if isinstance(error, BaseExceptionGroup):
-        return status_of(error.exceptions[0])
+        return _status_of(error.exceptions[0])
     if getattr(error, "exit_code", None) == LimitError.exit_code:
         return "limit"
     return "failed" if isinstance(error, Exception | SystemExit) else "interrupted"

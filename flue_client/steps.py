@@ -73,13 +73,10 @@ class Steps:
         """Changes with the project's code and skills, and with any result so far."""
         return digest(self._run.code, sorted(self._run.results.items()))
 
-    def recorded_events(self, key: str | None) -> list[Event]:
-        """What earlier attempts emitted while this step was the current one."""
-        earlier = self._run.resume.history.steps.get(key or "")
-        return earlier.events if earlier else []
-
     def earlier_events(self) -> list[Event]:
-        return self.recorded_events(current_step.get())
+        """What earlier attempts emitted in the current step."""
+        earlier = self._run.resume.history.steps.get(current_step.get() or "")
+        return earlier.events if earlier else []
 
     def earlier_result(self) -> Any:
         """What the current step gave in an earlier attempt, as JSON values."""

@@ -1,13 +1,20 @@
 """Reading the text and YAML files that people write."""
 
 import re
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 from flue_client.errors import ConfigError
+from flue_client.links import check_links
 
 MAX_FILE_BYTES = 1024 * 1024
 MAX_YAML_DEPTH = 50
+
+
+def read_project_file(root: Path, name: str | PurePath) -> str:
+    """A text file of the checkout, unless a link would lead the reader astray."""
+    check_links(root, root / name)
+    return read_text(root / name, str(name))
 
 
 def read_text(path: Path, shown_as: str) -> str:

@@ -9,6 +9,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from flue_client.links import check_links
+
+_CODE_FOLDERS = (".flue/workflows", ".flue/agents", ".flue/lib")
+
 
 def seal(root: Path) -> None:
     """Drop the import paths and editable installs that lead to files a model can write."""
@@ -35,6 +39,7 @@ class _Scope:
 @contextmanager
 def project_imports(root: Path) -> Iterator[None]:
     """While this is open the checkout is sealed, and `load_module` can be used."""
+    _check_code_links(root)
     if not _Scope.users:
         _Scope.saved = sys.path[:], sys.meta_path[:], sys.path_hooks[:]
         _Scope.folders = []
@@ -67,6 +72,14 @@ def load_module(path: Path) -> ModuleType:
     sys.modules[name] = module
     loader.exec_module(module)
     return module
+
+
+def _check_code_links(root: Path) -> None:
+    for folder in _CODE_FOLDERS:
+        check_links(root, root / folder)
+        for path in (root / folder).rglob("*"):
+            if path.is_symlink() and (path.suffix == ".py" or path.is_dir()):
+                check_links(root, path)
 
 
 class _NoCacheLoader(SourceFileLoader):

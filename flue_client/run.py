@@ -12,7 +12,6 @@ from flue_client.agents.limits import Budget
 from flue_client.awaits import Awaits
 from flue_client.errors import ConfigError
 from flue_client.events import Events, Listener
-from flue_client.files import read_text
 from flue_client.gate import Gate
 from flue_client.keys import digest
 from flue_client.models.base import Provider
@@ -25,7 +24,7 @@ from flue_client.record.resume import Resume
 from flue_client.record.store import FileStore, Store
 from flue_client.sandbox import ShellResult, choose_sandbox
 from flue_client.settings import Settings, home
-from flue_client.skills import Skills
+from flue_client.skills import Skills, read_agents_md
 
 if TYPE_CHECKING:
     from flue_client.agents.definition import Agents
@@ -105,8 +104,7 @@ class Run:
         self.awaits = Awaits(self.root)
         # Read now, so that no step can rewrite the instructions of the next.
         self.skills = Skills(self.root)
-        notes = self.root / "AGENTS.md"
-        self.agents_md = read_text(notes, notes.name) if notes.is_file() else None
+        self.agents_md = read_agents_md(self.root)
 
     def take_up(self, history: History) -> None:
         """Go on from the earlier attempts, with their event, spending and writes."""

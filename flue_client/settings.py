@@ -9,7 +9,8 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from flue_client.errors import ConfigError, field_errors, nearest
-from flue_client.files import parse_yaml, read_text
+from flue_client.files import parse_yaml, read_project_file, read_text
+from flue_client.links import check_links
 
 CONFIG_FILE = ".flue/config.yaml"
 DEFAULT_MODEL = "anthropic/claude-sonnet-5-6"
@@ -88,6 +89,7 @@ def load_dotenv(root: Path) -> dict[str, str]:
     path = root / ".env"
     if not path.is_file():
         return {}
+    check_links(root, path, for_secrets=True)
     from dotenv.parser import parse_stream
 
     values = {}
@@ -118,7 +120,7 @@ def _from_file(root: Path) -> list[tuple[str, Any, str]]:
         if path.with_suffix(".yml").exists():
             raise ConfigError(f".flue/config.yml would be ignored; rename it to {CONFIG_FILE}.")
         return []
-    document, lines = parse_yaml(read_text(path, CONFIG_FILE), CONFIG_FILE)
+    document, lines = parse_yaml(read_project_file(root, CONFIG_FILE), CONFIG_FILE)
     if not isinstance(document, dict | None):
         raise ConfigError(f"{CONFIG_FILE}:1: expected lines of the form `setting: value`.")
     items = (document or {}).items()

@@ -8,7 +8,8 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from flue_client.errors import ConfigError, nearest
-from flue_client.files import parse_yaml, read_text
+from flue_client.files import parse_yaml, read_project_file
+from flue_client.links import check_links
 
 SKILLS_FOLDER = ".agents/skills"
 _FRONT_MATTER = re.compile(
@@ -55,13 +56,20 @@ class Skills:
         self.files: dict[str, Skill | ConfigError] = {}
         """By path under the skills folder. A file that cannot be read fails only its own users."""
         top = root / SKILLS_FOLDER
+        check_links(root, top)
         for folder, subfolders, names in os.walk(top, followlinks=True):
             subfolders[:] = sorted(name for name in subfolders if _worth_entering(folder, name))
+            for name in list(subfolders):
+                try:
+                    check_links(root, Path(folder, name))
+                except ConfigError as error:
+                    subfolders.remove(name)
+                    self.files[Path(folder, name, "SKILL.md").relative_to(top).as_posix()] = error
             for name in sorted(name for name in names if name.lower().endswith(".md")):
                 key = Path(folder, name).relative_to(top).as_posix()
                 path = PurePosixPath(SKILLS_FOLDER, key)
                 try:
-                    self.files[key] = Skill(path, read_text(root / path, str(path)))
+                    self.files[key] = Skill(path, read_project_file(root, path))
                 except ConfigError as error:
                     self.files[key] = error
 
@@ -91,6 +99,11 @@ class Skills:
         if len(found) > 1:
             raise ConfigError(f"Both {found[0].path} and {found[1].path} are named {name!r}.")
         return found[0] if found else None
+
+
+def read_agents_md(root: Path) -> str | None:
+    """The repository's notes for every model, if it has any."""
+    return read_project_file(root, "AGENTS.md") if (root / "AGENTS.md").is_file() else None
 
 
 def _worth_entering(folder: str, name: str) -> bool:

@@ -7,7 +7,7 @@ from pathlib import Path
 from flue_client.actions.job import render
 from flue_client.actions.source import checked_source, installed_source
 from flue_client.errors import ConfigError
-from flue_client.files import parse_yaml, read_text
+from flue_client.files import parse_yaml, read_project_file
 from flue_client.github.repository import find_repository
 from flue_client.github.triggers import Trigger
 from flue_client.imports import project_imports
@@ -44,7 +44,7 @@ def write_ci_files(
 ) -> Changes:
     """With `check`, only say what would change. After a `ConfigError`, nothing has changed."""
     paths = sorted(path for path in (root / ACTIONS_FOLDER).glob("*.y*ml") if path.is_file())
-    present = {path: read_text(path, shown(path, root)) for path in paths}
+    present = {path: read_project_file(root, shown(path, root)) for path in paths}
     ours = {path: found for path, text in present.items() if (found := _OURS.match(text))}
     others = {path: text for path, text in present.items() if path not in ours}
     changes, wanted = Changes(), {}

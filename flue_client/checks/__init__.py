@@ -15,7 +15,6 @@ from flue_client.checks.tools import tool_problems
 from flue_client.checks.uses import Uses
 from flue_client.errors import ConfigError
 from flue_client.events import Events
-from flue_client.files import read_text
 from flue_client.imports import project_imports
 from flue_client.models.providers import full_name
 from flue_client.project import WORKFLOWS_FOLDER, shown, workflow_files
@@ -23,7 +22,7 @@ from flue_client.proxies import check_proxies
 from flue_client.sandbox.choice import docker_image
 from flue_client.sandbox.mounts import configured_mounts
 from flue_client.settings import Settings, load_dotenv, load_settings
-from flue_client.skills import Skills
+from flue_client.skills import Skills, read_agents_md
 from flue_client.syntax import syntax_nodes
 from flue_client.workflow import Workflow, load_workflows
 
@@ -44,8 +43,7 @@ def check(root: Path, flags: Mapping[str, object], *, files_only: bool = False) 
         events.secrets.add_environment(load_dotenv(root))
     events.secrets.add_environment(os.environ)
     with _noting(report):
-        if (notes := root / "AGENTS.md").is_file():
-            read_text(notes, notes.name)
+        read_agents_md(root)
     with project_imports(root), _noting(report):
         agents = load_agents(root).values()
         report.agents = len(agents)

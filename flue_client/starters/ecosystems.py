@@ -12,7 +12,7 @@ from typing import Any
 import yaml
 
 from flue_client.errors import ConfigError
-from flue_client.files import read_text
+from flue_client.files import read_project_file
 
 _SETUP_PYTHON = "actions/setup-python@e797f83bcb11b83ae66e0230d6156d7c80228e7c"  # v6.0.0
 _SETUP_NODE = "actions/setup-node@249970729cb0ef3589644e2896645e5dc5ba9c38"  # v6.5.0
@@ -153,6 +153,6 @@ def _manifest(root: Path, name: str, parse: Callable[[str], Any]) -> dict[str, A
     if not (root / name).exists():
         return {}
     try:
-        return dict(parse(read_text(root / name, name)))
+        return dict(parse(read_project_file(root, name)))
     except (ValueError, TypeError, RecursionError) as error:
         raise ConfigError(f"{name} is not valid: {error}.") from None

@@ -17,8 +17,8 @@ from pathlib import Path
 
 from flue_client.events import Events
 from flue_client.gate import Gate
+from flue_client.project.settings import Settings
 from flue_client.sandbox import Sandbox, open_sandbox
-from flue_client.settings import Settings
 
 MEGABYTES = 200
 ROUNDS = 21
@@ -26,7 +26,7 @@ ROUNDS = 21
 
 @asynccontextmanager
 async def proxies(sandbox: Sandbox, declared: object = None) -> AsyncIterator[None]:
-    from flue_client.github.repository import find_repository
+    from flue_client.github_api.repository import find_repository
     from flue_client.proxies import open_proxies
 
     async with open_proxies(

@@ -14,9 +14,9 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from flue_client.events import Events
+from flue_client.project.settings import Settings
 from flue_client.sandbox import open_sandbox
 from flue_client.sandbox.copies import Copies
-from flue_client.settings import Settings
 
 FILES_IN_A_FOLDER = 20
 

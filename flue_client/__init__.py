@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from flue_client.errors import (
+from flue_client.core.errors import (
     ConfigError,
     FlueError,
     GaveUp,
@@ -14,7 +14,7 @@ from flue_client.errors import (
     ShellError,
     StateConflict,
 )
-from flue_client.lazy import exports
+from flue_client.core.lazy import exports
 
 if TYPE_CHECKING:
     from flue_client.agents.definition import agent
@@ -28,14 +28,14 @@ if TYPE_CHECKING:
         use_tool,
     )
     from flue_client.agents.session import Session
-    from flue_client.client import FlueClient
-    from flue_client.github.triggers import on
-    from flue_client.run import RunOptions
-    from flue_client.runner import connect, run_workflow
+    from flue_client.core.usage import Usage
+    from flue_client.project.triggers import on
+    from flue_client.runtime.client import FlueClient
+    from flue_client.runtime.run import RunOptions
+    from flue_client.runtime.runner import connect, run_workflow
     from flue_client.sandbox import ShellResult
     from flue_client.tools.base import ToolError
     from flue_client.tools.mcp import MCPServer
-    from flue_client.usage import Usage
 else:
     __getattr__ = exports(
         __name__,
@@ -51,14 +51,14 @@ else:
                 "use_tool",
             ],
             "agents.session": ["Session"],
-            "client": ["FlueClient"],
-            "github.triggers": ["on"],
-            "run": ["RunOptions"],
-            "runner": ["connect", "run_workflow"],
+            "runtime.client": ["FlueClient"],
+            "project.triggers": ["on"],
+            "runtime.run": ["RunOptions"],
+            "runtime.runner": ["connect", "run_workflow"],
             "sandbox": ["ShellResult"],
             "tools.base": ["ToolError"],
             "tools.mcp": ["MCPServer"],
-            "usage": ["Usage"],
+            "core.usage": ["Usage"],
         },
     )
 

@@ -7,9 +7,9 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeVar
 
-from flue_client.errors import FlueError
-from flue_client.secrets import Secrets
-from flue_client.usage import Usage
+from flue_client.core.errors import FlueError
+from flue_client.core.secrets import Secrets
+from flue_client.core.usage import Usage
 
 Status = Literal["done", "skipped", "failed", "limit", "interrupted"]
 

@@ -5,9 +5,9 @@ from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast
 
-from flue_client.errors import LimitError
+from flue_client.core.errors import LimitError
+from flue_client.core.keys import Keys, digest, digest_in
 from flue_client.events import Event, Events, WriteFinished, WriteStarted
-from flue_client.keys import Keys, digest, digest_in
 
 T = TypeVar("T")
 

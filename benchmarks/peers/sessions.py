@@ -13,7 +13,7 @@ from pathlib import Path
 from benchmarks.peers.contenders import once
 from benchmarks.peers.projects import Project
 from benchmarks.peers.scenarios import Command, Scenario, commit_all
-from flue_client.terminal import as_displayed
+from flue_client.core.terminal import as_displayed
 
 _IGNORED = ".venv\nnode_modules\ntarget\nCargo.lock\n__pycache__\n.pytest_cache\n"
 

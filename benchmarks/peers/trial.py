@@ -17,7 +17,7 @@ from typing import Any, NoReturn
 from benchmarks.peers.contenders import Contender
 from benchmarks.peers.scenarios import Scenario, reset
 from benchmarks.peers.server import ANSWER, ScriptedModel
-from flue_client.terminal import as_displayed
+from flue_client.core.terminal import as_displayed
 from flue_client.testing import rules
 from flue_client.testing.model import API_KEY
 

@@ -3,7 +3,7 @@
 import os
 import secrets
 
-from flue_client.terminal import plain
+from flue_client.core.terminal import plain
 
 
 def command(name: str, data: str = "") -> str:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from flue_client.github.triggers import Trigger
+from flue_client.project.triggers import Trigger
 
 _LABELLING = ("labeled", "unlabeled")
 _SAME_REPOSITORY = "github.event.{}.full_name == github.repository"

@@ -6,15 +6,15 @@ from pathlib import Path
 
 from flue_client.actions.job import render
 from flue_client.actions.source import checked_source, installed_source
-from flue_client.errors import ConfigError
-from flue_client.files import parse_yaml, read_project_file
-from flue_client.github.repository import find_repository
-from flue_client.github.triggers import Trigger
-from flue_client.imports import project_imports
-from flue_client.project import WORKFLOWS_FOLDER, shown
-from flue_client.protected import ACTIONS_FOLDER
-from flue_client.settings import load_dotenv, load_settings
-from flue_client.workflow import Workflow, load_workflows
+from flue_client.core.errors import ConfigError
+from flue_client.github_api.repository import find_repository
+from flue_client.project.files import parse_yaml, read_project_file
+from flue_client.project.imports import project_imports
+from flue_client.project.layout import WORKFLOWS_FOLDER, shown
+from flue_client.project.settings import load_dotenv, load_settings
+from flue_client.project.triggers import Trigger
+from flue_client.project.workflow import Workflow, load_workflows
+from flue_client.workspace.protected import ACTIONS_FOLDER
 
 _HEADER = """\
 # Written by `flue ci` from {file}: change that, or the `ci` setting.

@@ -11,10 +11,10 @@ from pydantic.fields import FieldInfo
 from flue_client.actions import steps
 from flue_client.actions.conditions import condition, subscriptions
 from flue_client.actions.needs import find_needs
-from flue_client.errors import ConfigError, nearest
-from flue_client.github.triggers import Trigger
-from flue_client.settings import CISettings, Settings
-from flue_client.workflow import Workflow
+from flue_client.core.errors import ConfigError, nearest
+from flue_client.project.settings import CISettings, Settings
+from flue_client.project.triggers import Trigger
+from flue_client.project.workflow import Workflow
 
 MAX_INPUTS = 25
 

@@ -8,8 +8,8 @@ from flue_client import events
 from flue_client.actions.commands import append_summary, command, set_outputs
 from flue_client.actions.maps import ItemFailed, MapFolder
 from flue_client.actions.summary import Summary, as_text
-from flue_client.figures import duration
-from flue_client.terminal import one_line, plain
+from flue_client.core.formatting import duration
+from flue_client.core.terminal import one_line, plain
 
 
 @dataclass

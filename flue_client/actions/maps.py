@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from flue_client import events
-from flue_client.terminal import one_line
+from flue_client.core.terminal import one_line
 
 PROGRESS_LINES = 10
 

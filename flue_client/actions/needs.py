@@ -5,10 +5,16 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from flue_client.project.syntax import (
+    github_calls,
+    last_name,
+    model_arguments,
+    syntax_nodes,
+    uses_mcp,
+)
+from flue_client.project.workflow import Workflow
 from flue_client.proxies.declarations import GitHubProxy, declared_proxies
 from flue_client.proxies.policy import READ_METHODS
-from flue_client.syntax import github_calls, last_name, model_arguments, syntax_nodes, uses_mcp
-from flue_client.workflow import Workflow
 
 _THREAD = "the scopes of the threads that the triggers lead to"
 _WRITES_OF_CALLS = {

@@ -7,7 +7,7 @@ from importlib import metadata
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from flue_client.errors import ConfigError
+from flue_client.core.errors import ConfigError
 
 _REMEDY = "pass --source git+https://HOST/OWNER/flue-client@COMMIT"
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from flue_client import events
 from flue_client.actions.maps import ItemFailed
-from flue_client.figures import dollars, duration
-from flue_client.terminal import one_line, plain
+from flue_client.core.formatting import dollars, duration
+from flue_client.core.terminal import one_line, plain
 
 # Together these keep the page under GitHub's 1 MiB, even if every character needs escaping.
 MAX_ROWS = 100

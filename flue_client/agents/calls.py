@@ -7,13 +7,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from flue_client.agents.limits import Limits
-from flue_client.errors import LimitError, nearest
+from flue_client.core.errors import LimitError, nearest
+from flue_client.core.terminal import as_displayed
 from flue_client.events import Event, Stopped, ToolFinished, ToolStarted, current_call
 from flue_client.models.base import Block
-from flue_client.terminal import as_displayed
 from flue_client.tools.base import Content, Tool, ToolError
 from flue_client.tools.output import shorten
-from flue_client.workspace import Workspace
+from flue_client.workspace.workspace import Workspace
 
 
 @dataclass

@@ -7,7 +7,7 @@ from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from contextvars import ContextVar
 
 from flue_client.agents.limits import Limits
-from flue_client.errors import LimitError
+from flue_client.core.errors import LimitError
 
 
 class _Clock:

@@ -3,7 +3,7 @@
 import json
 from dataclasses import replace
 
-from flue_client.errors import ModelError
+from flue_client.core.errors import ModelError
 from flue_client.models.base import Block, ContextFull, Message, Reply, Request, text_block
 from flue_client.models.service import Models
 

@@ -12,10 +12,10 @@ from typing import Any
 
 from pydantic import PydanticUserError, ValidationError
 
-from flue_client.errors import ConfigError, field_errors, nearest
-from flue_client.project import canonical, shown, workflow_files
-from flue_client.signatures import Parameters
-from flue_client.workflow import load_user_file
+from flue_client.core.errors import ConfigError, field_errors, nearest
+from flue_client.core.signatures import Parameters
+from flue_client.project.layout import canonical, shown, workflow_files
+from flue_client.project.workflow import load_user_file
 
 AGENTS_FOLDER = ".flue/agents"
 

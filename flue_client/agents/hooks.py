@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from flue_client.errors import ConfigError, nearest
+from flue_client.core.errors import ConfigError, nearest
 
 if TYPE_CHECKING:
     from flue_client.agents.conversation import Conversation

@@ -6,9 +6,9 @@ from typing import Any, Literal
 
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
-from flue_client.errors import ConfigError
-from flue_client.skills import Skill
-from flue_client.workspace import Workspace
+from flue_client.core.errors import ConfigError
+from flue_client.project.skills import Skill
+from flue_client.workspace.workspace import Workspace
 
 INLINE_ARGUMENT_CHARACTERS = 40_000
 

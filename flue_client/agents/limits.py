@@ -5,10 +5,10 @@ import time
 from collections import Counter
 from dataclasses import dataclass, field
 
-from flue_client.errors import LimitError
+from flue_client.core.errors import LimitError
+from flue_client.core.usage import Usage
 from flue_client.events import Event, ModelRequested, ModelUsed
 from flue_client.models.base import Block
-from flue_client.usage import Usage
 
 MAX_TURNS = 200
 CALL_SECONDS = 3600.0

@@ -12,12 +12,12 @@ from flue_client.agents.compaction import COMPACT_AT, summarise
 from flue_client.agents.conversation import ENDINGS, UNKNOWN, Conversation, digest
 from flue_client.agents.limits import Limits
 from flue_client.agents.results import FINISH, GIVE_UP, Accepted, Expected
-from flue_client.errors import GaveUp, ModelError, ResultError, field_errors
+from flue_client.core.errors import GaveUp, ModelError, ResultError, field_errors
 from flue_client.events import Event, MessageAdded, Note, OutputSaved, SetupChanged, ToolFinished
 from flue_client.models.base import Block, ContextFull, Effort, Reply, Request, text_block
 from flue_client.models.service import Models, detour
 from flue_client.tools.base import Tool
-from flue_client.workspace import Workspace
+from flue_client.workspace.workspace import Workspace
 
 CORRECTIONS = 3
 _RESUMED = "The run was interrupted and has been resumed. Your processes and /tmp are gone."

@@ -4,12 +4,12 @@ from pathlib import Path
 from typing import Any
 
 from flue_client.agents.definition import Agent
-from flue_client.errors import ConfigError
+from flue_client.core.errors import ConfigError
 from flue_client.events import Events
-from flue_client.record.opening import open_record
-from flue_client.run import Run, RunOptions
-from flue_client.runner import attempt
-from flue_client.settings import load_settings
+from flue_client.project.settings import load_settings
+from flue_client.runtime.opening import open_record
+from flue_client.runtime.run import Run, RunOptions
+from flue_client.runtime.runner import attempt
 
 
 async def send_message(

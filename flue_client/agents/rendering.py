@@ -10,10 +10,10 @@ from flue_client.agents.hooks import Used, collecting
 from flue_client.agents.instructions import repository_notes, system_prompt
 from flue_client.agents.loop import Setup
 from flue_client.agents.task import Options, Tasks, check_effort
-from flue_client.errors import ConfigError
+from flue_client.core.errors import ConfigError
 from flue_client.events import Note, current_step
 from flue_client.models.providers import full_name
-from flue_client.run import Run
+from flue_client.runtime.run import Run
 from flue_client.tools.base import Tool
 from flue_client.tools.task import subagent_tool
 from flue_client.tools.toolbox import DEFAULT_TOOLS, ToolSpec

@@ -15,8 +15,8 @@ from pydantic import (
     ValidationError,
 )
 
-from flue_client.errors import ConfigError
-from flue_client.signatures import LeanSchema
+from flue_client.core.errors import ConfigError
+from flue_client.core.signatures import LeanSchema
 
 # The same for every result type, so that all steps share one cached prefix.
 FINISH = {

@@ -17,13 +17,13 @@ from flue_client.agents.rendering import Rendering, resolve_agent
 from flue_client.agents.streaming import stream
 from flue_client.agents.task import Options, Task, Tasks
 from flue_client.agents.transcript import Transcript
-from flue_client.errors import ConfigError
+from flue_client.core.errors import ConfigError
+from flue_client.core.formatting import counted
+from flue_client.core.keys import digest
+from flue_client.core.terminal import one_line
+from flue_client.engine.steps import Step, adapter
 from flue_client.events import Event, Note, current_step
-from flue_client.figures import counted
-from flue_client.keys import digest
 from flue_client.models.base import Message
-from flue_client.steps import Step, adapter
-from flue_client.terminal import one_line
 
 if TYPE_CHECKING:
     from typing_extensions import TypeForm

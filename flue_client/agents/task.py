@@ -14,17 +14,17 @@ from flue_client.agents.instructions import as_json_values, data_block, system_p
 from flue_client.agents.limits import CALL_SECONDS, MAX_TURNS, Limits
 from flue_client.agents.loop import Loop, Setup
 from flue_client.agents.results import Accepted, expected
-from flue_client.errors import ConfigError, nearest
+from flue_client.core.errors import ConfigError, nearest
+from flue_client.engine.steps import Step
 from flue_client.events import Event
-from flue_client.images import image_block
 from flue_client.models.base import Block, Effort, text_block
+from flue_client.models.images import image_block
 from flue_client.models.providers import full_name
-from flue_client.steps import Step
 from flue_client.tools.toolbox import DEFAULT_TOOLS, Toolbox, ToolSpec
-from flue_client.workspace import Workspace
+from flue_client.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
-    from flue_client.run import Run
+    from flue_client.runtime.run import Run
 
 
 class Options(TypedDict, total=False):

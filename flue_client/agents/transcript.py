@@ -12,6 +12,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from flue_client.agents.conversation import CHANGES, Conversation, without_thinking
+from flue_client.core.keys import Keys, digest
 from flue_client.events import (
     CallBegan,
     CallsWithdrawn,
@@ -22,12 +23,11 @@ from flue_client.events import (
     ToolFinished,
     current_step,
 )
-from flue_client.github.repository import find_repository
-from flue_client.keys import Keys, digest
-from flue_client.record.journal import Journal, read_journal
+from flue_client.github_api.repository import find_repository
+from flue_client.store.journal import Journal, read_journal
 
 if TYPE_CHECKING:
-    from flue_client.run import Run
+    from flue_client.runtime.run import Run
 
 
 @dataclass

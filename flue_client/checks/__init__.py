@@ -13,18 +13,18 @@ from flue_client.checks.services import service_problems
 from flue_client.checks.skills import skill_problems
 from flue_client.checks.tools import tool_problems
 from flue_client.checks.uses import Uses
-from flue_client.errors import ConfigError
+from flue_client.core.errors import ConfigError
 from flue_client.events import Events
-from flue_client.imports import project_imports
 from flue_client.models.providers import full_name
-from flue_client.project import WORKFLOWS_FOLDER, shown, workflow_files
+from flue_client.project.imports import project_imports
+from flue_client.project.layout import WORKFLOWS_FOLDER, shown, workflow_files
+from flue_client.project.settings import Settings, load_dotenv, load_settings
+from flue_client.project.skills import Skills, read_agents_md
+from flue_client.project.syntax import syntax_nodes
+from flue_client.project.workflow import Workflow, load_workflows
 from flue_client.proxies import check_proxies
 from flue_client.sandbox.choice import docker_image
 from flue_client.sandbox.mounts import configured_mounts
-from flue_client.settings import Settings, load_dotenv, load_settings
-from flue_client.skills import Skills, read_agents_md
-from flue_client.syntax import syntax_nodes
-from flue_client.workflow import Workflow, load_workflows
 
 
 @dataclass

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from flue_client.checks.problem import Problem
 from flue_client.checks.uses import Uses
-from flue_client.errors import ConfigError, FlueError
+from flue_client.core.errors import ConfigError, FlueError
+from flue_client.core.extras import require
 from flue_client.events import Events
-from flue_client.extras import require
 from flue_client.models.providers import full_name, open_provider
 
 
@@ -47,8 +47,8 @@ async def _github_problems(root: Path, workflows: Sequence[Uses], events: Events
     needed = any(uses.needs_github for uses in workflows)
     if not (needed or labels):
         return []
-    from flue_client.github.connection import Connection
     from flue_client.github.readiness import find_problems
+    from flue_client.github_api.connection import Connection
 
     with contextlib.closing(Connection(root, events)) as connection:
         lacking = []

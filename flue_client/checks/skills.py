@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from flue_client.checks.problem import Problem
-from flue_client.errors import ConfigError, nearest
-from flue_client.skills import Skill, Skills
+from flue_client.core.errors import ConfigError, nearest
+from flue_client.project.skills import Skill, Skills
 
 _LONGEST = {"name": 64, "description": 1024, "compatibility": 500}
 _TEXT_FIELDS = (*_LONGEST, "license", "allowed-tools")

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from flue_client.settings import Settings
-from flue_client.syntax import github_calls, model_arguments, syntax_nodes, uses_mcp
-from flue_client.workflow import Workflow
+from flue_client.project.settings import Settings
+from flue_client.project.syntax import github_calls, model_arguments, syntax_nodes, uses_mcp
+from flue_client.project.workflow import Workflow
 
 _PROGRAM = re.compile(r"\s*([a-z][\w.+-]*)(?:\s|$)")
 

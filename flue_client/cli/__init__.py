@@ -7,8 +7,8 @@ import sys
 import click
 
 from flue_client.cli.startup import prepare_process
-from flue_client.errors import FlueError, nearest
-from flue_client.terminal import plain
+from flue_client.core.errors import FlueError, nearest
+from flue_client.core.terminal import plain
 
 COMMANDS = ("run", "demo", "init", "list", "check", "ci", "runs", "show", "replay", "chat", "serve")
 

@@ -28,7 +28,7 @@ def command(
 ) -> int:
     """Talk to an agent; with no name, to a coding agent on this checkout."""
     from flue_client.cli.talk import talk
-    from flue_client.run import RunOptions
+    from flue_client.runtime.run import RunOptions
 
     chosen = RunOptions(repo=repo, model=model, sandbox=sandbox, max_cost=max_cost, dry_run=dry_run)
     return talk(name, id, options.json_object(args), chosen)

@@ -8,8 +8,8 @@ from pathlib import Path
 import click
 
 from flue_client.cli import options
-from flue_client.errors import ConfigError
-from flue_client.terminal import plain
+from flue_client.core.errors import ConfigError
+from flue_client.core.terminal import plain
 
 
 @click.command("check")
@@ -26,7 +26,7 @@ def command(
     from dataclasses import asdict
 
     from flue_client.checks import check
-    from flue_client.project import find_root
+    from flue_client.project.layout import find_root
 
     with contextlib.redirect_stdout(sys.stderr):  # A workflow may print as it is loaded.
         report = check(find_root(repo), flags, files_only=files_only)

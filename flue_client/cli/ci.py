@@ -14,8 +14,8 @@ from flue_client.cli import options
 def command(check: bool, source: str | None, repo: Path | None) -> None:
     """Write .github/workflows/ from the workflows' triggers."""
     from flue_client.actions.files import write_ci_files
-    from flue_client.errors import FlueError
-    from flue_client.project import find_root
+    from flue_client.core.errors import FlueError
+    from flue_client.project.layout import find_root
 
     changes = write_ci_files(find_root(repo), source=source, check=check)
     if check and (drifted := changes.written + changes.removed):

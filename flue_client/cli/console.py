@@ -10,9 +10,10 @@ from typing import Any, TextIO
 
 import click
 
-from flue_client.cli.display import Lines
 from flue_client.cli.signals import INTERRUPTED, Interrupted, run_until_signalled
-from flue_client.errors import FlueError
+from flue_client.core.errors import FlueError
+from flue_client.core.terminal import plain
+from flue_client.core.usage import Usage
 from flue_client.events import (
     Event,
     Events,
@@ -23,9 +24,8 @@ from flue_client.events import (
     Status,
     WriteFinished,
 )
-from flue_client.terminal import plain
-from flue_client.tracebacks import describe, user_traceback
-from flue_client.usage import Usage
+from flue_client.project.tracebacks import describe, user_traceback
+from flue_client.report.lines import Lines
 
 
 class Console:

@@ -3,7 +3,7 @@
 import click
 
 from flue_client.cli import options
-from flue_client.terminal import plain
+from flue_client.core.terminal import plain
 
 
 @click.command("demo")
@@ -14,7 +14,7 @@ def command(model: str | None, sandbox: str | None, max_cost: str | None) -> int
     """Triage a sample repository, with no key or account."""
     from flue_client.cli.console import Console, Help
     from flue_client.demo import run_demo
-    from flue_client.run import RunOptions
+    from flue_client.runtime.run import RunOptions
 
     console = Console(resumable=False)  # The record goes with the sample.
     chosen = RunOptions(model=model, sandbox=sandbox, max_cost=max_cost, ask=console.ask)

@@ -7,8 +7,8 @@ from pathlib import Path
 import click
 
 from flue_client.cli import options
-from flue_client.errors import ConfigError
-from flue_client.terminal import plain
+from flue_client.core.errors import ConfigError
+from flue_client.core.terminal import plain
 
 _TRIALS = {
     "issue-triage": " --issue-number N",
@@ -28,9 +28,9 @@ def command(names: tuple[str, ...], everything: bool, source: str | None, repo: 
     They are issue-triage (the default), pr-review, fix-ci and maintenance. Nothing is overwritten.
     """
     from flue_client.actions.source import checked_source
-    from flue_client.git import git_directories
-    from flue_client.project import find_root
-    from flue_client.skills import SKILLS_FOLDER
+    from flue_client.git.host import git_directories
+    from flue_client.project.layout import find_root
+    from flue_client.project.skills import SKILLS_FOLDER
     from flue_client.starters import STARTERS, TEST_COMMAND_FILE, add_starters, starter_named
     from flue_client.starters.ecosystems import find_ecosystem
 

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from flue_client.cli import options
-from flue_client.terminal import one_line, plain
+from flue_client.core.terminal import one_line, plain
 
 if TYPE_CHECKING:
-    from flue_client.catalog import Catalog
+    from flue_client.runtime.catalog import Catalog
 
 
 @click.command("list")
@@ -22,8 +22,8 @@ if TYPE_CHECKING:
 @options.as_json
 def command(repo: Path | None, as_json: bool) -> int:
     """Show this repository's workflows, agents and skills."""
-    from flue_client.catalog import read_catalog
-    from flue_client.project import find_root
+    from flue_client.project.layout import find_root
+    from flue_client.runtime.catalog import read_catalog
 
     root = find_root(repo)
     with contextlib.redirect_stdout(sys.stderr):  # A workflow may print as it is loaded.

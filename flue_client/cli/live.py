@@ -11,7 +11,7 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from flue_client import events
-from flue_client.cli.display import Lines, Tally, spent, tool_call
+from flue_client.report.lines import Lines, Tally, spent, tool_call
 
 MOST_ROWS = 8
 BAR_WIDTH = 30

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from flue_client.errors import ConfigError
+from flue_client.core.errors import ConfigError
 
 repo = click.option(
     "--repo",

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from flue_client.cli import options
-from flue_client.errors import ConfigError
-from flue_client.project import canonical, find_workflow
+from flue_client.core.errors import ConfigError
+from flue_client.project.layout import canonical, find_workflow
 
 if TYPE_CHECKING:
     from pydantic.fields import FieldInfo
 
     from flue_client.agents.definition import Agent
     from flue_client.cli.console import Console
-    from flue_client.run import RunOptions
-    from flue_client.workflow import Workflow
+    from flue_client.project.workflow import Workflow
+    from flue_client.runtime.run import RunOptions
 
 _LATEST = "latest"
 _PREFIX = "argument_"
@@ -76,9 +76,9 @@ def command(context: click.Context, /, **flags: Any) -> int:
 
 async def _run(context: click.Context, console: Console, flags: dict[str, Any]) -> object:
     from flue_client.cli.console import Help
-    from flue_client.run import RunOptions
-    from flue_client.runner import execute, open_project
-    from flue_client.workflow import load_workflow
+    from flue_client.project.workflow import load_workflow
+    from flue_client.runtime.run import RunOptions
+    from flue_client.runtime.runner import execute, open_project
 
     async with open_project(RunOptions(repo=flags["repo"]), console.events) as root:
         if not isinstance(found := find_workflow_or_agent(root, flags["name"]), Path):
@@ -129,7 +129,7 @@ async def _send(agent: Agent, root: Path, context: click.Context, console: Conso
 
 
 def _chosen(flags: dict[str, Any], console: Console) -> RunOptions:
-    from flue_client.run import RunOptions
+    from flue_client.runtime.run import RunOptions
 
     passed_on = ("repo", "model", "sandbox", "max_cost", "dry_run", "event")
     return RunOptions(

@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from flue_client.cli import options
-from flue_client.errors import ConfigError
-from flue_client.figures import dollars, duration
-from flue_client.project import canonical, find_root
-from flue_client.terminal import one_line
+from flue_client.core.errors import ConfigError
+from flue_client.core.formatting import dollars, duration
+from flue_client.core.terminal import one_line
+from flue_client.project.layout import canonical, find_root
 
 if TYPE_CHECKING:
-    from flue_client.record.report import Summary
-    from flue_client.record.store import Store
+    from flue_client.report.model import Summary
+    from flue_client.store.logs import Store
 
 
 @click.command("runs")
@@ -34,9 +34,9 @@ def command(
     """List this checkout's runs, newest first."""
     import asyncio
 
-    from flue_client.record.catalog import beginnings
-    from flue_client.record.store import FileStore
-    from flue_client.settings import home
+    from flue_client.project.settings import home
+    from flue_client.store.logs import FileStore
+    from flue_client.store.runs import beginnings
 
     store, root = FileStore(home()), str(find_root(repo))
     chosen = (
@@ -57,7 +57,7 @@ def command(
 
 
 async def _summaries(store: Store, run_ids: Iterable[str]) -> list[Summary]:
-    from flue_client.record.report import load_summary
+    from flue_client.report.model import load_summary
 
     summaries = []
     for run_id in run_ids:

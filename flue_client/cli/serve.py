@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from flue_client.cli import options
-from flue_client.errors import ConfigError
+from flue_client.core.errors import ConfigError
 
 if TYPE_CHECKING:
     import socket

@@ -6,7 +6,7 @@ from typing import BinaryIO
 import click
 
 from flue_client.cli import options
-from flue_client.project import find_root
+from flue_client.project.layout import find_root
 
 _FILE = click.File("wb", lazy=True)
 
@@ -23,21 +23,21 @@ def command(
     """Show what a run did; by default, this checkout's latest."""
     import asyncio
 
-    from flue_client.record.catalog import find_run
-    from flue_client.record.report import exported, load_report
-    from flue_client.record.store import FileStore
-    from flue_client.settings import home
+    from flue_client.project.settings import home
+    from flue_client.report.model import exported, load_report
+    from flue_client.store.logs import FileStore
+    from flue_client.store.runs import find_run
 
     store = FileStore(home())
     run_id = find_run(store, run, root=find_root(repo))
     if export:
         export.writelines(exported(store, run_id))
     if html:
-        from flue_client.record.report_page import render_page
+        from flue_client.report.page import render_page
 
         html.write(render_page(asyncio.run(load_report(store, run_id))).encode())
     if not (html or export):
-        from flue_client.record.report_text import render_text
+        from flue_client.report.text import render_text
 
         click.echo(render_text(asyncio.run(load_report(store, run_id)), full=full))
     return 0

@@ -6,8 +6,8 @@ import os
 import sys
 
 from flue_client.cli.deferred import defer_sdk
-from flue_client.imports import seal
-from flue_client.project import find_root
+from flue_client.project.imports import seal
+from flue_client.project.layout import find_root
 
 # A run uses little of what these import. Others may count on an import's side effects.
 _IMPORT_TOO_MUCH = {

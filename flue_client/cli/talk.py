@@ -19,17 +19,17 @@ from flue_client.agents.hooks import use_model, use_sandbox, use_tool
 from flue_client.agents.limits import BudgetSpent
 from flue_client.agents.session import Session
 from flue_client.cli.console import Console
-from flue_client.cli.display import Lines, spent, tool_call
 from flue_client.cli.reading import line_editor, piped_line
 from flue_client.cli.signals import INTERRUPTED
-from flue_client.errors import FlueError
-from flue_client.project import find_root
-from flue_client.run import RunOptions
-from flue_client.runner import connect
-from flue_client.settings import load_settings
-from flue_client.terminal import one_line, plain
-from flue_client.tracebacks import user_traceback
-from flue_client.usage import Usage
+from flue_client.core.errors import FlueError
+from flue_client.core.terminal import one_line, plain
+from flue_client.core.usage import Usage
+from flue_client.project.layout import find_root
+from flue_client.project.settings import load_settings
+from flue_client.project.tracebacks import user_traceback
+from flue_client.report.lines import Lines, spent, tool_call
+from flue_client.runtime.run import RunOptions
+from flue_client.runtime.runner import connect
 
 _HELP = "Ctrl-C stops a reply, Alt-Enter adds a line, /clear starts anew, and Ctrl-D leaves."
 

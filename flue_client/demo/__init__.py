@@ -8,23 +8,23 @@ import textwrap
 from dataclasses import replace
 from pathlib import Path
 
+from flue_client.core.errors import ConfigError
 from flue_client.demo import sample
 from flue_client.demo.turns import scripted
-from flue_client.errors import ConfigError
 from flue_client.events import Events, Note
-from flue_client.git import git
+from flue_client.git.host import git
 from flue_client.github.event import parse_event
-from flue_client.github.text import readable
+from flue_client.github_api.text import readable
 from flue_client.models.providers import full_name, open_provider
-from flue_client.project import find_root, find_workflow
-from flue_client.run import RunOptions
-from flue_client.runner import execute, open_project
-from flue_client.settings import load_dotenv
+from flue_client.project.layout import find_root, find_workflow
+from flue_client.project.settings import load_dotenv
+from flue_client.project.workflow import load_workflow
+from flue_client.runtime.run import RunOptions
+from flue_client.runtime.runner import execute, open_project
 from flue_client.starters import add_starters
 from flue_client.starters.ecosystems import Ecosystem
 from flue_client.testing.github import FakeGitHub, Issue
 from flue_client.testing.offline import clean_environment, why_no_sandbox
-from flue_client.workflow import load_workflow
 
 _STARTER = "issue-triage"
 _SCRIPTED = (

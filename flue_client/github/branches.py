@@ -2,12 +2,12 @@
 
 from functools import cached_property
 
-from flue_client.errors import GitHubError
+from flue_client.core.errors import GitHubError
 from flue_client.github.changes import Changes
 from flue_client.github.context import Context
 from flue_client.github.models import Checkout, Pushed
 from flue_client.github.posting import required, safe
-from flue_client.github.remote import Remote, Signature, ref_name
+from flue_client.github_api.remote import Remote, Signature, ref_name
 
 
 class Branches:

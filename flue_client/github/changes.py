@@ -6,15 +6,15 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from flue_client.errors import GitHubError
+from flue_client.core.errors import GitHubError
+from flue_client.core.formatting import listed
 from flue_client.events import Refused
-from flue_client.figures import listed
-from flue_client.git import GitError
+from flue_client.git.host import GitError
 from flue_client.github.context import Context
-from flue_client.github.remote import Remote, settings
-from flue_client.protected import PROTECTED_PATHS
+from flue_client.github_api.remote import Remote, settings
 from flue_client.sandbox.held import Held
 from flue_client.sandbox.trees import is_within
+from flue_client.workspace.protected import PROTECTED_PATHS
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,12 @@ import re
 import tempfile
 from pathlib import Path
 
-from flue_client.errors import GitHubError
+from flue_client.core.errors import GitHubError
 from flue_client.github.branches import Branches
 from flue_client.github.context import Context
 from flue_client.github.models import Checkout
 from flue_client.github.reads import from_fork
-from flue_client.github.remote import Remote, ref_name
+from flue_client.github_api.remote import Remote, ref_name
 
 _DEPTHS = (50, 1_000, 2**31 - 1)
 _TIMEOUT = 600

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from flue_client.errors import ConfigError, field_errors
+from flue_client.core.errors import ConfigError, field_errors
+from flue_client.engine.steps import Step, adapter
 from flue_client.github import checkout, discussion, logs, models, pulls, reads, reviews
 from flue_client.github.branches import Branches
 from flue_client.github.context import Context
-from flue_client.steps import Step, adapter
 
 if TYPE_CHECKING:
     from github.Repository import Repository

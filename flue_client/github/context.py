@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
+from flue_client.engine.steps import Steps
 from flue_client.events import Events, current_step
 from flue_client.gate import Gate, Write
-from flue_client.github.connection import Connection, Json
 from flue_client.github.event import Event
-from flue_client.record.snapshots import Snapshots
+from flue_client.github_api.connection import Connection, Json
 from flue_client.sandbox import Sandbox
-from flue_client.steps import Steps
-from flue_client.workspace import Workspace
+from flue_client.workspace.snapshots import Snapshots
+from flue_client.workspace.workspace import Workspace
 
 T = TypeVar("T")
 

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from urllib.parse import quote
 
-from flue_client.errors import ConfigError, GitHubError, nearest
+from flue_client.core.errors import ConfigError, GitHubError, nearest
 from flue_client.events import Note
 from flue_client.github import reads
-from flue_client.github.connection import Connection, Json
 from flue_client.github.context import Context
-from flue_client.github.failures import RequestFailed
 from flue_client.github.models import Opened, Posted
 from flue_client.github.posting import Mark, people, people_of_the_run, required, safe_title
+from flue_client.github_api.connection import Connection, Json
+from flue_client.github_api.failures import RequestFailed
 
 CLOSE_REASONS = ("completed", "not_planned", "duplicate")
 

@@ -7,10 +7,10 @@ from typing import Any
 
 from pydantic import Field
 
-from flue_client.errors import ConfigError
+from flue_client.core.errors import ConfigError
 from flue_client.github.models import Model
-from flue_client.github.text import readable, visible
-from flue_client.github.triggers import Kind
+from flue_client.github_api.text import readable, visible
+from flue_client.project.triggers import Kind
 
 MAX_PAYLOAD_BYTES = 25 * 1024 * 1024
 

@@ -5,12 +5,12 @@ import re
 from collections import deque
 from urllib.parse import quote
 
-from flue_client.errors import ConfigError, GitHubError
-from flue_client.github.connection import TIMEOUT, Connection, Json
+from flue_client.core.errors import ConfigError, GitHubError
 from flue_client.github.context import Context
-from flue_client.github.failures import RequestFailed
 from flue_client.github.models import FailedJob
-from flue_client.github.text import visible
+from flue_client.github_api.connection import TIMEOUT, Connection, Json
+from flue_client.github_api.failures import RequestFailed
+from flue_client.github_api.text import visible
 
 LOG_CHARACTERS = 20_000
 MAX_LOGS = 5

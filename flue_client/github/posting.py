@@ -3,11 +3,11 @@
 from collections.abc import AsyncIterator, Collection, Iterable
 from dataclasses import dataclass
 
-from flue_client.errors import ConfigError
-from flue_client.github.connection import Json
+from flue_client.core.errors import ConfigError
 from flue_client.github.context import Context
 from flue_client.github.reads import author_of, own_mark
-from flue_client.github.text import MAX_BODY, marker, safe_to_post
+from flue_client.github_api.connection import Json
+from flue_client.github_api.text import MAX_BODY, marker, safe_to_post
 
 MAX_TITLE = 256
 MAX_KEY = 200

@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 from urllib.parse import quote
 
-from flue_client.errors import ConfigError
+from flue_client.core.errors import ConfigError
 from flue_client.events import Refused
 from flue_client.github import discussion
 from flue_client.github.branches import Branches
-from flue_client.github.connection import Json
 from flue_client.github.context import Context
-from flue_client.github.failures import RequestFailed
 from flue_client.github.models import Opened, Pushed
 from flue_client.github.posting import Mark, people_of_the_run, required, safe_title
 from flue_client.github.reads import qualified_branch
-from flue_client.github.remote import ref_name
+from flue_client.github_api.connection import Json
+from flue_client.github_api.failures import RequestFailed
+from flue_client.github_api.remote import ref_name
 
 
 async def open_pull(

@@ -10,8 +10,8 @@ from github import GithubException, GithubRetry
 from github.Repository import Repository
 from github.Requester import Requester
 
-from flue_client.github.connection import MAX_RATE_LIMIT_WAIT, RETRY_PAUSES
 from flue_client.github.context import Context
+from flue_client.github_api.connection import MAX_RATE_LIMIT_WAIT, RETRY_PAUSES
 
 T = TypeVar("T")
 Answer = tuple[int, dict[str, Any], str]

@@ -3,8 +3,8 @@
 import shlex
 from collections.abc import Iterable
 
-from flue_client.github.connection import Connection
-from flue_client.github.failures import RequestFailed
+from flue_client.github_api.connection import Connection
+from flue_client.github_api.failures import RequestFailed
 
 
 async def find_problems(

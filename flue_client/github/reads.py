@@ -6,10 +6,10 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from typing import TypeVar
 
 from flue_client.github import models
-from flue_client.github.connection import Connection, Json
 from flue_client.github.context import Context
 from flue_client.github.event import is_bot
-from flue_client.github.text import cut, read_marker, readable, visible
+from flue_client.github_api.connection import Connection, Json
+from flue_client.github_api.text import cut, read_marker, readable, visible
 
 A = TypeVar("A", bound=models.Authored)
 

@@ -4,13 +4,13 @@ import asyncio
 import re
 from collections.abc import Sequence
 
-from flue_client.errors import ConfigError
-from flue_client.github.connection import Json
+from flue_client.core.errors import ConfigError
 from flue_client.github.context import Context
 from flue_client.github.discussion import posted
 from flue_client.github.models import Posted, ReviewComment
 from flue_client.github.posting import Mark, people, required, safe
 from flue_client.github.reads import own_mark
+from flue_client.github_api.connection import Json
 
 _HUNK = re.compile(r"^@@ -\d+(?:,\d+)? \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
 

@@ -14,10 +14,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from flue_client.errors import GitHubError
-from flue_client.git import GitError, git
-from flue_client.github.connection import Connection
-from flue_client.github.remote import Remote
+from flue_client.core.errors import GitHubError
+from flue_client.git.host import GitError, git
+from flue_client.github_api.connection import Connection
+from flue_client.github_api.remote import Remote
 
 _FILE = "state.json"
 

@@ -11,7 +11,8 @@ import anthropic
 import httpx2
 from pydantic_core import to_json
 
-from flue_client.errors import ConfigError, ModelError
+from flue_client.core.errors import ConfigError, ModelError
+from flue_client.core.usage import usage_from
 from flue_client.models.base import (
     Block,
     ConnectionLost,
@@ -23,7 +24,6 @@ from flue_client.models.base import (
 from flue_client.models.failures import error_text, http_error
 from flue_client.models.federation import actions_credentials
 from flue_client.models.transport import client_options
-from flue_client.usage import usage_from
 
 # The most that every current model accepts. Only what is written is billed.
 MAX_OUTPUT_TOKENS = 64_000

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
-from flue_client.errors import ConfigError, ModelError
-from flue_client.usage import Usage
+from flue_client.core.errors import ConfigError, ModelError
+from flue_client.core.usage import Usage
 
 Block = dict[str, Any]
 Message = dict[str, Any]

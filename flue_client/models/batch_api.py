@@ -11,6 +11,7 @@ from typing import Any, cast
 import httpx2
 from pydantic_core import to_json
 
+from flue_client.core.usage import Usage, usage_from
 from flue_client.models.anthropic import (
     STATUS_OF_TYPE,
     AnthropicProvider,
@@ -21,7 +22,6 @@ from flue_client.models.anthropic import (
 from flue_client.models.base import ConnectionLost, Reply, Request, TransientError
 from flue_client.models.failures import NotFound, http_error
 from flue_client.models.service import Models
-from flue_client.usage import Usage, usage_from
 
 MOST_ENTRIES = 100_000
 MOST_BYTES = 250_000_000

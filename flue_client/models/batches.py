@@ -11,7 +11,10 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from flue_client.agents.conversation import estimate_tokens
-from flue_client.errors import ConfigError, LimitError, ModelError
+from flue_client.core.errors import ConfigError, LimitError, ModelError
+from flue_client.core.formatting import counted
+from flue_client.core.keys import digest
+from flue_client.core.usage import Usage
 from flue_client.events import (
     BatchBilled,
     BatchEntryUsed,
@@ -23,17 +26,14 @@ from flue_client.events import (
     Stopped,
     current_step,
 )
-from flue_client.figures import counted
-from flue_client.keys import digest
 from flue_client.models.base import Reply, Request, TransientError, text_block
 from flue_client.models.batch_api import BatchApi, Outcome
 from flue_client.models.deadline import job_deadline
 from flue_client.models.pricing import priced
 from flue_client.models.service import check_finished, detour, pauses
-from flue_client.usage import Usage
 
 if TYPE_CHECKING:
-    from flue_client.run import Run
+    from flue_client.runtime.run import Run
 
 ATTEMPTS = 4
 SETTLE_SECONDS = 0.05

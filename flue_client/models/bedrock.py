@@ -5,7 +5,7 @@ from typing import Any
 import anthropic
 from botocore.exceptions import BotoCoreError, ClientError  # type: ignore[import-untyped]
 
-from flue_client.errors import ConfigError
+from flue_client.core.errors import ConfigError
 from flue_client.models.anthropic import AnthropicProvider
 from flue_client.models.transport import client_options
 

@@ -4,7 +4,7 @@ import contextlib
 import re
 from collections.abc import Mapping
 
-from flue_client.errors import ModelError
+from flue_client.core.errors import ModelError
 from flue_client.models.base import ContextFull, TransientError
 
 _TOO_LONG = re.compile(

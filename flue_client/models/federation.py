@@ -7,7 +7,7 @@ import os
 import anthropic
 import httpx2
 
-from flue_client.errors import ConfigError
+from flue_client.core.errors import ConfigError
 
 AUDIENCE = "https://api.anthropic.com"
 # With any of these, the SDK signs in by itself.

@@ -11,7 +11,8 @@ from typing import Any
 import httpx2
 import openai
 
-from flue_client.errors import ConfigError, FlueError, ModelError
+from flue_client.core.errors import ConfigError, FlueError, ModelError
+from flue_client.core.usage import Usage
 from flue_client.models.base import (
     Block,
     ConnectionLost,
@@ -23,7 +24,6 @@ from flue_client.models.base import (
 )
 from flue_client.models.failures import error_text, http_error
 from flue_client.models.transport import client_options
-from flue_client.usage import Usage
 
 _STOP_REASONS = {"length": "max_tokens", "content_filter": "refusal"}
 _BYTES_PER_TOKEN = 4

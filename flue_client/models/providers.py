@@ -3,8 +3,8 @@
 import pkgutil
 from typing import NamedTuple, cast
 
-from flue_client.errors import ConfigError, nearest
-from flue_client.extras import require
+from flue_client.core.errors import ConfigError, nearest
+from flue_client.core.extras import require
 from flue_client.models.base import Provider, Request
 
 

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextvars import ContextVar
 from typing import TypeVar
 
-from flue_client.errors import ModelError
+from flue_client.core.errors import ModelError
 from flue_client.events import Events, ModelRequested, ModelUsed, Note, TextDelta
 from flue_client.models.base import Provider, Reply, Request, TransientError, tuning
 from flue_client.models.pricing import context_window, priced

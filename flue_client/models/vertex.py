@@ -6,7 +6,7 @@ from typing import Any
 import anthropic
 from google.auth.exceptions import GoogleAuthError
 
-from flue_client.errors import ConfigError
+from flue_client.core.errors import ConfigError
 from flue_client.models.anthropic import AnthropicProvider
 from flue_client.models.transport import client_options
 

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from flue_client.lazy import exports
+from flue_client.core.lazy import exports
 
 if TYPE_CHECKING:
     from flue_client.proxies.declarations import Proxy, anthropic, github

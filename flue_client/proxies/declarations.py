@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from urllib.parse import quote, urlsplit
 
-from flue_client.errors import ConfigError
+from flue_client.core.errors import ConfigError
 from flue_client.proxies.policy import Policy, PolicyLike, as_policy
 
 MIN_SECRET_LENGTH = 8

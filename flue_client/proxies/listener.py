@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from pathlib import Path
 
-from flue_client.errors import ConfigError
+from flue_client.core.errors import ConfigError
 
 Serving = AbstractAsyncContextManager[None]
 Server = Callable[[socket.socket], Serving]

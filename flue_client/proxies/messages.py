@@ -10,7 +10,8 @@ from typing import Any
 
 from aiohttp import web
 
-from flue_client.errors import LimitError
+from flue_client.core.errors import LimitError
+from flue_client.core.usage import Usage, usage_from
 from flue_client.events import ModelRequested, ModelUsed
 from flue_client.models.pricing import priced
 from flue_client.proxies.context import Context
@@ -21,7 +22,6 @@ from flue_client.proxies.policy import Policy, Request
 from flue_client.proxies.refusals import Failure, Refusal
 from flue_client.proxies.service import Service
 from flue_client.proxies.upstream import Call
-from flue_client.usage import Usage, usage_from
 
 MESSAGES = ("v1", "messages")
 MAX_IN_FLIGHT = 4

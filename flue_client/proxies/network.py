@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 
-from flue_client.errors import ConfigError, nearest
+from flue_client.core.errors import ConfigError, nearest
 
 Address = IPv4Address | IPv6Address
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Literal, TypeVar, get_args
 
-from flue_client.errors import ConfigError, nearest
+from flue_client.core.errors import ConfigError, nearest
 from flue_client.proxies.paths import Segments, folded, matches, normalise, spell
 
 Level = Literal["allow-read", "allow-all", "deny-all"]

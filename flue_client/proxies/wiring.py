@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
     from flue_client.events import Events
     from flue_client.gate import Gate
-    from flue_client.github.repository import Repository
+    from flue_client.github_api.repository import Repository
     from flue_client.proxies.declarations import AnthropicProxy, Declared, GitHubProxy, Proxy
     from flue_client.proxies.listener import Server, Serving
     from flue_client.sandbox import Sandbox

@@ -6,10 +6,10 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
 from flue_client.events import Events, Note
+from flue_client.project.settings import Settings, home
 from flue_client.sandbox.base import Sandbox, ShellResult
 from flue_client.sandbox.choice import choose_sandbox, sandbox_problem
 from flue_client.sandbox.custody import Busy, custody, state_folder
-from flue_client.settings import Settings, home
 
 __all__ = [
     "Sandbox",

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 
-from flue_client.errors import ShellError
+from flue_client.core.errors import ShellError
 from flue_client.sandbox.channel import Channel
 from flue_client.sandbox.repository import Refs, Repository
 from flue_client.sandbox.trees import FileId, copy_named

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from flue_client.errors import ShellError
+from flue_client.core.errors import ShellError
 
 HELPER = Path(__file__).with_name("helper.py")
 MAX_ANSWER_BYTES = 66 * 1024 * 1024

@@ -7,9 +7,9 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
-from flue_client.errors import ConfigError
+from flue_client.core.errors import ConfigError
+from flue_client.project.settings import Settings, home
 from flue_client.sandbox.custody import state_folder
-from flue_client.settings import Settings, home
 
 _IMAGE = re.compile(r"[A-Za-z0-9][\w.:/@-]*", re.ASCII)
 _MEANT = {

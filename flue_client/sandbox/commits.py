@@ -6,12 +6,12 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from flue_client.figures import listed
-from flue_client.git import GitError
-from flue_client.protected import LIST_CHANGES, LIST_CHANGES_OF_EACH, OPT_IN, pathspecs
+from flue_client.core.formatting import listed
+from flue_client.git.host import GitError
 from flue_client.sandbox.held import Held
 from flue_client.sandbox.repository import OBJECT_ID, Refs, Repository, git_in, resolve, tips
 from flue_client.sandbox.trees import is_within, walk
+from flue_client.workspace.protected import LIST_CHANGES, LIST_CHANGES_OF_EACH, OPT_IN, pathspecs
 
 _RETURNED = ("refs/heads/", "refs/tags/", "refs/notes/")
 _STASH_LINE = re.compile(r"^\w+ ([0-9a-f]{40,64}) [^\t\n]*\t([^\0\n]{0,500})", re.MULTILINE)

@@ -11,6 +11,7 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+from flue_client.project.settings import home
 from flue_client.sandbox.base import Sandbox
 from flue_client.sandbox.custody import state_folder
 from flue_client.sandbox.git_config import GitConfig
@@ -27,7 +28,6 @@ from flue_client.sandbox.trees import (
     stamp,
     walk,
 )
-from flue_client.settings import home
 
 _LOCK = "lock"
 # A copy has new inodes and change times; comparing them would mean reading every file.

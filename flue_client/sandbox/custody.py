@@ -11,10 +11,10 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 
-from flue_client.errors import ConfigError
+from flue_client.core.errors import ConfigError
 from flue_client.events import Events, Note, Refused
+from flue_client.project.settings import home
 from flue_client.sandbox.trees import remove
-from flue_client.settings import home
 
 _WAIT_THEN_MEND = 'read -r word || exec "$@"'
 

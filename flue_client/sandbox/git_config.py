@@ -5,7 +5,7 @@ import re
 import subprocess
 from pathlib import Path
 
-from flue_client.errors import ConfigError
+from flue_client.core.errors import ConfigError
 
 _HARMLESS = re.compile(
     r"""user\.(name|email) | (author|committer)\.(name|email) | init\.defaultbranch

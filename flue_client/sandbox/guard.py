@@ -7,17 +7,17 @@ import sys
 from pathlib import Path
 
 import flue_client
-from flue_client.errors import ConfigError
-from flue_client.git import git_directories
-from flue_client.imports import unsealed_path
-from flue_client.protected import ACTIONS_FOLDER, CODE_FOLDERS
+from flue_client.core.errors import ConfigError
+from flue_client.git.host import git_directories
+from flue_client.project.imports import unsealed_path
+from flue_client.project.settings import home
 from flue_client.sandbox.git_config import GitConfig
 from flue_client.sandbox.ledger import KEEPER, Ledger, fingerprint, is_content
 from flue_client.sandbox.mounts import Mount
 from flue_client.sandbox.repository import Repository, committed_versions
 from flue_client.sandbox.survey import Survey
 from flue_client.sandbox.trees import FileId, copy_tree, file_id, is_within, outermost, walk
-from flue_client.settings import home
+from flue_client.workspace.protected import ACTIONS_FOLDER, CODE_FOLDERS
 
 INSIDE = Path("/run/flue")
 _MAX_LINKS = 40

@@ -13,7 +13,7 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
-from flue_client.errors import ConfigError
+from flue_client.core.errors import ConfigError
 
 
 def separate(checkout: Path, paths: Iterable[str]) -> int:

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from flue_client.errors import ShellError
+from flue_client.core.errors import ShellError
 from flue_client.events import Note, Refused
+from flue_client.project.settings import home
 from flue_client.sandbox.trees import copy_entry, is_within, open_up, remove, walk
-from flue_client.settings import home
 
 
 @dataclass

@@ -7,11 +7,11 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+from flue_client.project.settings import Settings
 from flue_client.sandbox.base import Sandbox
 from flue_client.sandbox.channel import HELPER, python_arguments, start_helper
 from flue_client.sandbox.environment import host_environment
 from flue_client.sandbox.repository import Repository
-from flue_client.settings import Settings
 
 
 @asynccontextmanager

@@ -11,8 +11,9 @@ from typing import Any
 
 import platformdirs
 
-from flue_client.errors import ConfigError, ShellError
+from flue_client.core.errors import ConfigError, ShellError
 from flue_client.events import Events, Note
+from flue_client.project.settings import Settings, home
 from flue_client.sandbox import bubblewrap, docker
 from flue_client.sandbox.base import Sandbox
 from flue_client.sandbox.channel import HELPER, Channel, start_helper
@@ -28,7 +29,6 @@ from flue_client.sandbox.mounts import Mount, configured_mounts, host_tools, mas
 from flue_client.sandbox.settle import settle
 from flue_client.sandbox.survey import Survey
 from flue_client.sandbox.trees import remove
-from flue_client.settings import Settings, home
 
 
 @asynccontextmanager

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from flue_client.errors import ConfigError
+from flue_client.core.errors import ConfigError
+from flue_client.project.settings import home
 from flue_client.sandbox.trees import is_within, outermost
-from flue_client.settings import home
 
 
 class Mount(NamedTuple):

@@ -15,7 +15,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from flue_client.git import git, git_directories
+from flue_client.git.host import git, git_directories
 from flue_client.sandbox.git_config import GitConfig
 from flue_client.sandbox.trees import copy_entry, walk
 

@@ -6,14 +6,14 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from flue_client.errors import FlueError
-from flue_client.protected import OPT_IN
+from flue_client.core.errors import FlueError
+from flue_client.project.settings import home
 from flue_client.sandbox.commits import Return
 from flue_client.sandbox.held import Held
 from flue_client.sandbox.ledger import Ledger, is_content
 from flue_client.sandbox.survey import Survey, is_env_file
 from flue_client.sandbox.trees import copy_tree, is_within, open_up, remove, walk
-from flue_client.settings import home
+from flue_client.workspace.protected import OPT_IN
 
 _NOT_RETURNED = {"modules": "Submodules cloned", "lfs/objects": "Git LFS files added"}
 

@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from flue_client.extras import require
-from flue_client.lazy import exports
+from flue_client.core.extras import require
+from flue_client.core.lazy import exports
 
 for _package in ("dbos", "starlette", "uvicorn"):
     require("serve", _package, "flue serve")

@@ -13,8 +13,9 @@ from starlette.responses import Response
 from starlette.routing import Route, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from flue_client.errors import ConfigError
-from flue_client.project import find_root
+from flue_client.core.errors import ConfigError
+from flue_client.project.layout import find_root
+from flue_client.project.settings import load_dotenv
 from flue_client.server.conversations import Conversations
 from flue_client.server.credentials import TOKEN, WEBHOOK_SECRET, bearer_token, variable
 from flue_client.server.jobs import log
@@ -25,7 +26,6 @@ from flue_client.server.runs import Runs
 from flue_client.server.source import server_folder
 from flue_client.server.sql import SQLITE, database_url
 from flue_client.server.webhooks import Webhooks
-from flue_client.settings import load_dotenv
 
 Handler = Callable[[Request], Awaitable[Response]]
 

@@ -16,20 +16,20 @@ from pydantic import TypeAdapter
 from flue_client import events
 from flue_client.cli.console import Console
 from flue_client.cli.startup import prepare_process
-from flue_client.errors import FlueError
-from flue_client.github.connection import Connection
+from flue_client.core.errors import FlueError
 from flue_client.github.event import parse_event
-from flue_client.github.repository import Repository, find_repository
-from flue_client.project import find_workflow
-from flue_client.record.catalog import log_of
-from flue_client.record.journal import read_journal
-from flue_client.record.store import Locked
-from flue_client.run import RunOptions
-from flue_client.runner import connect, execute, open_project
+from flue_client.github_api.connection import Connection
+from flue_client.github_api.repository import Repository, find_repository
+from flue_client.project.layout import find_workflow
+from flue_client.project.workflow import load_workflow
+from flue_client.runtime.run import RunOptions
+from flue_client.runtime.runner import connect, execute, open_project
 from flue_client.server.credentials import app_token
 from flue_client.server.jobs import TRY_AGAIN, Job, Json, Site
 from flue_client.server.sql import open_store
-from flue_client.workflow import load_workflow
+from flue_client.store.journal import read_journal
+from flue_client.store.logs import Locked
+from flue_client.store.runs import log_of
 
 _RENEW_SECONDS = 600
 

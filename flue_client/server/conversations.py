@@ -11,8 +11,7 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
 from flue_client.agents.definition import Agent
-from flue_client.errors import ConfigError, field_errors
-from flue_client.record.catalog import new_run_id
+from flue_client.core.errors import ConfigError, field_errors
 from flue_client.server.jobs import Died, Job, Json, failure, log_ending, perform
 from flue_client.server.offer import Offer
 from flue_client.server.queue import QueueFull
@@ -24,6 +23,7 @@ from flue_client.server.requests import (
     parse_object,
     read_body,
 )
+from flue_client.store.runs import new_run_id
 
 _HEARTBEAT_SECONDS = 15
 

@@ -5,9 +5,9 @@ import secrets
 from contextlib import suppress
 from pathlib import Path
 
-from flue_client.errors import ConfigError, GitHubError
-from flue_client.files import read_text
-from flue_client.github.repository import Repository
+from flue_client.core.errors import ConfigError, GitHubError
+from flue_client.github_api.repository import Repository
+from flue_client.project.files import read_text
 
 TOKEN = "FLUE_SERVE_TOKEN"
 WEBHOOK_SECRET = "GITHUB_WEBHOOK_SECRET"

@@ -13,9 +13,9 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from flue_client.core.terminal import one_line, plain
 from flue_client.server import credentials
 from flue_client.server.source import Source
-from flue_client.terminal import one_line, plain
 
 Json = dict[str, Any]
 

@@ -9,21 +9,21 @@ from pathlib import Path
 from typing import Any
 
 from flue_client.agents.definition import Agent, load_agents
-from flue_client.errors import ConfigError
+from flue_client.core.errors import ConfigError
+from flue_client.core.secrets import Secrets
 from flue_client.events import Events
-from flue_client.git import git_directories
-from flue_client.github.connection import Connection
-from flue_client.github.repository import find_repository, find_token
-from flue_client.imports import project_imports
-from flue_client.protected import CODE_FOLDERS
+from flue_client.git.host import git_directories
+from flue_client.github_api.connection import Connection
+from flue_client.github_api.repository import find_repository, find_token
+from flue_client.project.imports import project_imports
+from flue_client.project.settings import load_settings
+from flue_client.project.workflow import Workflow, load_workflows
 from flue_client.sandbox import sandbox_problem
-from flue_client.secrets import Secrets
 from flue_client.server.credentials import APP_ID, app_token
 from flue_client.server.jobs import Site, log
 from flue_client.server.source import Source
 from flue_client.server.sql import SqlStore, open_store
-from flue_client.settings import load_settings
-from flue_client.workflow import Workflow, load_workflows
+from flue_client.workspace.protected import CODE_FOLDERS
 
 
 @dataclass(frozen=True)

@@ -15,11 +15,11 @@ from dbos import DBOS, EnqueueOptions, ScheduleInput, Serializer, WorkflowStatus
 from dbos import error as dbos_errors
 from sqlalchemy.exc import SQLAlchemyError
 
-from flue_client.errors import FlueError
-from flue_client.record.catalog import KEPT_DAYS
-from flue_client.record.store import Locked
+from flue_client.core.errors import FlueError
 from flue_client.server.jobs import Died, Job, Json, Site, failure, log, log_ending, perform
 from flue_client.server.sql import SqlStore, open_store
+from flue_client.store.logs import Locked
+from flue_client.store.runs import KEPT_DAYS
 
 _QUEUE = "flue-runs"
 # DBOS gives work only to workers of the version that queued it, and by default hashes the code.

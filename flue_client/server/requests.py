@@ -8,8 +8,8 @@ from pydantic import ValidationError
 from starlette.requests import Request
 from starlette.responses import Response
 
-from flue_client.errors import ConfigError, nearest
-from flue_client.project import canonical
+from flue_client.core.errors import ConfigError, nearest
+from flue_client.project.layout import canonical
 from flue_client.server.jobs import Json
 
 T = TypeVar("T")

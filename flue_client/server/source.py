@@ -8,16 +8,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from flue_client.events import Events
-from flue_client.git import git
-from flue_client.github.connection import Connection
-from flue_client.github.remote import Remote
-from flue_client.github.repository import find_repository
-from flue_client.protected import CODE_FOLDERS
-from flue_client.record.store import FileStore, Locked
+from flue_client.git.host import git
+from flue_client.github_api.connection import Connection
+from flue_client.github_api.remote import Remote
+from flue_client.github_api.repository import find_repository
+from flue_client.project.settings import home
 from flue_client.sandbox import mend_checkout
 from flue_client.sandbox.custody import name_for, state_folder
 from flue_client.sandbox.trees import remove
-from flue_client.settings import home
+from flue_client.store.logs import FileStore, Locked
+from flue_client.workspace.protected import CODE_FOLDERS
 
 
 def server_folder(root: Path) -> Path:

@@ -12,8 +12,8 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppres
 from pathlib import Path
 from typing import Any
 
-from flue_client.errors import ConfigError
-from flue_client.record.store import FileStore, Locked
+from flue_client.core.errors import ConfigError
+from flue_client.store.logs import FileStore, Locked
 
 SQLITE = "sqlite:///"
 _LARGEST_PAGE = 512

@@ -8,9 +8,9 @@ from urllib.parse import parse_qs
 from starlette.requests import Request
 from starlette.responses import Response
 
-from flue_client.errors import ConfigError
+from flue_client.core.errors import ConfigError
+from flue_client.github.admission import matches
 from flue_client.github.event import MAX_PAYLOAD_BYTES, parse_event
-from flue_client.github.guard import matches
 from flue_client.server.credentials import WEBHOOK_SECRET
 from flue_client.server.jobs import Job, Json
 from flue_client.server.offer import Offer

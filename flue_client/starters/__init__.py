@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from flue_client.errors import ConfigError, nearest
-from flue_client.project import WORKFLOWS_FOLDER, canonical, shown, workflow_files
-from flue_client.settings import CONFIG_FILE
-from flue_client.skills import SKILLS_FOLDER
+from flue_client.core.errors import ConfigError, nearest
+from flue_client.project.layout import WORKFLOWS_FOLDER, canonical, shown, workflow_files
+from flue_client.project.settings import CONFIG_FILE
+from flue_client.project.skills import SKILLS_FOLDER
 from flue_client.starters.ecosystems import Ecosystem, config_text
 
 STARTERS = {

@@ -11,8 +11,8 @@ from typing import Any
 
 import yaml
 
-from flue_client.errors import ConfigError
-from flue_client.files import read_project_file
+from flue_client.core.errors import ConfigError
+from flue_client.project.files import read_project_file
 
 _SETUP_PYTHON = "actions/setup-python@e797f83bcb11b83ae66e0230d6156d7c80228e7c"  # v6.0.0
 _SETUP_NODE = "actions/setup-node@249970729cb0ef3589644e2896645e5dc5ba9c38"  # v6.5.0

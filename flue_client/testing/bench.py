@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from flue_client.github.event import parse_event
-from flue_client.record.opening import read_record
-from flue_client.record.store import FileStore
-from flue_client.run import RunOptions
-from flue_client.runner import run_workflow
+from flue_client.runtime.opening import read_record
+from flue_client.runtime.run import RunOptions
+from flue_client.runtime.runner import run_workflow
+from flue_client.store.logs import FileStore
 from flue_client.testing.github import FakeGitHub, Webhook
 from flue_client.testing.github.git import BareRepository
 from flue_client.testing.offline import clean_environment, offline, why_no_sandbox

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
+from flue_client.project.settings import Settings
 from flue_client.sandbox import sandbox_problem
 from flue_client.sandbox.environment import host_environment
-from flue_client.settings import Settings
 
 _THIS_MACHINE = (None, "", "localhost", "127.0.0.1", "::1")
 _GIT_CONFIG = "[user]\n\tname = maintainer\n\temail = maintainer@example.com\n"

@@ -33,7 +33,7 @@ def flue(
     request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory
 ) -> Iterator[Bench]:
     """Runs this repository's workflows on a copy, with a fake GitHub and a scripted model."""
-    from flue_client.project import find_root
+    from flue_client.project.layout import find_root
     from flue_client.testing.bench import Bench
     from flue_client.testing.github import FakeGitHub
     from flue_client.testing.offline import why_no_sandbox

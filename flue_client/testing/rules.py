@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from flue_client.images import image_type
 from flue_client.models.base import Block, text_block
+from flue_client.models.images import image_type
 
 MODELS = re.compile(
     r"claude-(sonnet-(4-6|5|5-[56])|opus-(4-[5-8]|5|5-[56])|haiku-(4-5|5-5)|(fable|mythos)-5(-[12])?)"

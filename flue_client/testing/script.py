@@ -8,14 +8,14 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import Any, Generic, TypeVar
 
-from flue_client.errors import ModelError
+from flue_client.core.errors import ModelError
+from flue_client.core.terminal import one_line
+from flue_client.core.usage import usage_from
 from flue_client.events import Event, StepStarted, Stopped, current_step
 from flue_client.models.base import Reply, Request, text_block
+from flue_client.project.skills import SKILLS_FOLDER
 from flue_client.sandbox import ShellResult
-from flue_client.skills import SKILLS_FOLDER
-from flue_client.terminal import one_line
 from flue_client.testing.turns import Asked, Fault, Scripted, Turn, finish
-from flue_client.usage import usage_from
 
 T = TypeVar("T")
 

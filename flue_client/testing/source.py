@@ -5,11 +5,11 @@ import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from flue_client.git import GitError, git_directories
-from flue_client.protected import CODE_FOLDERS
+from flue_client.git.host import GitError, git_directories
 from flue_client.sandbox.survey import is_env_file
 from flue_client.testing.github import FakeGitHub
 from flue_client.testing.github.git import BareRepository
+from flue_client.workspace.protected import CODE_FOLDERS
 
 _ALWAYS = (*CODE_FOLDERS, "AGENTS.md")
 

@@ -9,9 +9,9 @@ from typing import Any
 from pydantic import PydanticUserError, ValidationError
 from pydantic_core import to_json
 
-from flue_client.errors import ConfigError, field_errors
+from flue_client.core.errors import ConfigError, field_errors
+from flue_client.core.signatures import LeanSchema, Parameters, call_function
 from flue_client.models.base import Block
-from flue_client.signatures import LeanSchema, Parameters, call_function
 
 _NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 

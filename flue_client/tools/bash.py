@@ -1,6 +1,6 @@
-from flue_client.errors import ShellError
+from flue_client.core.errors import ShellError
 from flue_client.tools.base import ToolError
-from flue_client.workspace import Workspace
+from flue_client.workspace.workspace import Workspace
 
 LONGEST_TIMEOUT = 3600
 

@@ -1,7 +1,7 @@
 import re
 
 from flue_client.tools.base import ToolError
-from flue_client.workspace import Workspace
+from flue_client.workspace.workspace import Workspace
 
 
 async def edit(workspace: Workspace, path: str, old: str, new: str) -> str:

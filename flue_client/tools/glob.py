@@ -1,7 +1,7 @@
 import re
 
 from flue_client.tools.base import ToolError
-from flue_client.workspace import Workspace
+from flue_client.workspace.workspace import Workspace
 
 MOST_ALTERNATIVES = 64
 # In a plain folder, an empty repository lends git what it needs to list files.

@@ -1,6 +1,6 @@
 from flue_client.tools.base import ToolError
 from flue_client.tools.glob import pathspecs
-from flue_client.workspace import Workspace
+from flue_client.workspace.workspace import Workspace
 
 # git is on every machine that runs flue, searches in parallel, and knows what to ignore.
 _GREP = ("git", "-c", "core.quotePath=false", "grep", "--no-index", "--no-color", "-InP")

@@ -15,17 +15,17 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from flue_client.agents.task import check_positive
-from flue_client.errors import ConfigError, nearest
+from flue_client.core.errors import ConfigError, nearest
+from flue_client.core.extras import require
+from flue_client.core.keys import digest
 from flue_client.events import ToolsListed, current_call
-from flue_client.extras import require
 from flue_client.gate import Write
-from flue_client.images import image_block
-from flue_client.keys import digest
 from flue_client.models.base import Block, text_block
+from flue_client.models.images import image_block
 from flue_client.tools.base import Blocks, Content, Tool, ToolError
 
 if TYPE_CHECKING:
-    from flue_client.run import Run
+    from flue_client.runtime.run import Run
     from flue_client.tools.mcp_link import Link
 
 _LONGEST_NAME = 64

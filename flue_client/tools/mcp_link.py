@@ -15,9 +15,9 @@ from mcp import Client, MCPError, StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError
 
-from flue_client.terminal import one_line
+from flue_client.core.terminal import one_line
+from flue_client.project.tracebacks import describe
 from flue_client.tools.base import ToolError
-from flue_client.tracebacks import describe
 
 if TYPE_CHECKING:
     from flue_client.tools.mcp import MCPServer

@@ -11,8 +11,8 @@ from flue_client.agents.conversation import Conversation
 from flue_client.agents.limits import BudgetSpent
 from flue_client.agents.loop import Setup
 from flue_client.agents.task import Options, Task, Tasks
-from flue_client.errors import ConfigError, GaveUp, LimitError, ResultError
-from flue_client.terminal import one_line
+from flue_client.core.errors import ConfigError, GaveUp, LimitError, ResultError
+from flue_client.core.terminal import one_line
 from flue_client.tools.base import Tool, ToolError, function_tool
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Union
 
-from flue_client.errors import ConfigError, nearest
+from flue_client.core.errors import ConfigError, nearest
 from flue_client.tools.base import Tool, function_tool
 from flue_client.tools.bash import bash
 from flue_client.tools.edit import edit
@@ -16,10 +16,10 @@ from flue_client.tools.grep import grep
 from flue_client.tools.read import read
 from flue_client.tools.web import WEB_TOOLS
 from flue_client.tools.write import write
-from flue_client.workspace import Workspace
+from flue_client.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
-    from flue_client.run import Run
+    from flue_client.runtime.run import Run
     from flue_client.tools.mcp import MCPServer
 
 ToolSpec = Union[str, Callable[..., Any], Tool, "MCPServer"]

@@ -1,4 +1,4 @@
-from flue_client.workspace import Workspace
+from flue_client.workspace.workspace import Workspace
 
 
 async def write(workspace: Workspace, path: str, content: str) -> str:

@@ -8,9 +8,9 @@ import yaml
 from flue_client import on
 from flue_client.actions.conditions import condition
 from flue_client.events import Events
-from flue_client.github.connection import Connection
+from flue_client.github.admission import Skip, admit
 from flue_client.github.event import parse_event
-from flue_client.github.guard import Skip, admit
+from flue_client.github_api.connection import Connection
 from flue_client.testing import FakeGitHub
 
 TRIGGERS = {

@@ -7,7 +7,7 @@ from markdown_it import MarkdownIt
 
 from flue_client import events
 from flue_client.actions.log import ActionsLog
-from flue_client.usage import Usage
+from flue_client.core.usage import Usage
 
 HOSTILE = (
     "x\n\n::error::forged\r ::add-mask::y ##[set-output name=a]b %0A\x1b[2J</pre></td>"

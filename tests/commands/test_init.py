@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from flue_client.checks import check
-from flue_client.settings import load_settings
+from flue_client.project.settings import load_settings
 from flue_client.starters import STARTERS, add_starters
 from flue_client.starters.ecosystems import find_ecosystem
 

@@ -4,7 +4,7 @@ from contextlib import asynccontextmanager
 import pytest
 
 from flue_client import RunOptions, connect
-from flue_client.github import connection
+from flue_client.github_api import connection
 from flue_client.testing import FakeGitHub
 
 

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from flue_client import ConfigError, GitHubError
-from flue_client.github.repository import find_repository
+from flue_client.github_api.repository import find_repository
 
 
 @pytest.mark.parametrize(

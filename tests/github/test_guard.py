@@ -5,7 +5,7 @@ import pytest
 
 from flue_client import ConfigError, on
 from flue_client.events import RunFinished
-from flue_client.github.text import marker
+from flue_client.github_api.text import marker
 
 
 @pytest.fixture

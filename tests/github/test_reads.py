@@ -2,7 +2,7 @@ import pytest
 
 from flue_client import ConfigError, GitHubError
 from flue_client.events import Note
-from flue_client.github import connection
+from flue_client.github_api import connection
 
 
 async def test_an_issue_as_a_prompt_should_see_it(hub, run):

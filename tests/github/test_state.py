@@ -4,10 +4,10 @@ import pytest
 
 from flue_client import GitHubError
 from flue_client.events import Events
-from flue_client.github.connection import Connection
 from flue_client.github.readiness import find_problems
-from flue_client.github.remote import RefMoved
 from flue_client.github.state import load_state, save_state
+from flue_client.github_api.connection import Connection
+from flue_client.github_api.remote import RefMoved
 
 
 @pytest.fixture

@@ -6,9 +6,9 @@ from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from flue_client.github.repository import Repository
-from flue_client.github.text import MAX_BODY, marker, read_marker, readable, safe_to_post
-from flue_client.secrets import Secrets
+from flue_client.core.secrets import Secrets
+from flue_client.github_api.repository import Repository
+from flue_client.github_api.text import MAX_BODY, marker, read_marker, readable, safe_to_post
 
 PIECES = [
     *("@outsider", "@acme/team", "&#64;outsider", "\\@outsider", "![a](https://example.com/a.png)"),

@@ -6,7 +6,7 @@ from github import GithubException
 
 from flue_client import GitHubError
 from flue_client.events import WriteFinished
-from flue_client.github.text import readable
+from flue_client.github_api.text import readable
 
 
 def bodies(posts):

@@ -8,10 +8,10 @@ import pytest
 
 from flue_client.events import Events, Refused
 from flue_client.gate import Gate
-from flue_client.github.repository import find_repository
+from flue_client.github_api.repository import find_repository
+from flue_client.project.settings import Settings
 from flue_client.proxies import open_proxies
 from flue_client.sandbox import open_sandbox, sandbox_problem
-from flue_client.settings import Settings
 from flue_client.testing import FakeGitHub
 from flue_client.testing.http import FakeServer, json_response
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from flue_client import ConfigError, events
-from flue_client.record import snapshots
 from flue_client.testing import FakeGitHub
+from flue_client.workspace import snapshots
 
 pytestmark = pytest.mark.usefixtures("bubblewrap")
 

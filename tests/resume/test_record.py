@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from flue_client import ConfigError, FlueError, events
-from flue_client.record.store import FileStore, Locked
+from flue_client.store.logs import FileStore, Locked
 from flue_client.testing import bash
 
 FORMAT_1 = Path(__file__).with_name("format-1")

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from flue_client.events import Events, Note, Refused
+from flue_client.project.settings import Settings
 from flue_client.sandbox import open_sandbox, sandbox_problem
-from flue_client.settings import Settings
 
 IMAGE = os.environ.get("TEST_DOCKER_IMAGE")
 

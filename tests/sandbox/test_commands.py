@@ -7,7 +7,7 @@ import uuid
 
 import pytest
 
-from flue_client.errors import ConfigError, ShellError
+from flue_client.core.errors import ConfigError, ShellError
 
 
 async def test_commands(box, repo):

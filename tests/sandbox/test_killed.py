@@ -14,7 +14,7 @@ RUNNER = """
 import asyncio, pathlib, sys
 from flue_client.events import Events
 from flue_client.sandbox import open_sandbox
-from flue_client.settings import Settings
+from flue_client.project.settings import Settings
 
 async def main():
     async with open_sandbox(pathlib.Path.cwd(), Settings(sandbox=sys.argv[1]), Events()) as sandbox:

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from flue_client.errors import FlueError
+from flue_client.core.errors import FlueError
 
 SHELL = """
 async def run(flue, command: str):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from flue_client.record.snapshots import Snapshots
+from flue_client.workspace.snapshots import Snapshots
 
 
 @pytest.fixture

@@ -89,7 +89,7 @@ def test_a_workflow_without_state_does_not_load_it(project):
     command = [sys.executable, "-c", program + "print(*sys.modules)"]
     loaded = subprocess.check_output(command, cwd=project.root, text=True).split()
     optional = ("state", "fanout", "models.batches", "tools.mcp")
-    assert "flue_client.client" in loaded
+    assert "flue_client.runtime.client" in loaded
     assert not {f"flue_client.{name}" for name in optional} & set(loaded)
 
 

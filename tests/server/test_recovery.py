@@ -19,7 +19,7 @@ async def run(flue, folder: Path):
     return answer + await flue.read("note")
 """
 TICKS = """
-from flue_client.github.triggers import Trigger
+from flue_client.project.triggers import Trigger
 
 # `on.schedule` takes no seconds.
 triggers = [Trigger("schedule", cron="*/3 * * * * *")]

@@ -8,8 +8,8 @@ from contextlib import closing
 
 import pytest
 
-from flue_client.record.store import FileStore, Locked
 from flue_client.server.sql import open_store
+from flue_client.store.logs import FileStore, Locked
 
 HOLD = """
 import asyncio, sys

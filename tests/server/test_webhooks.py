@@ -5,7 +5,7 @@ from urllib.parse import urlencode
 import pytest
 
 from flue_client import ConfigError, GitHubError
-from flue_client.github.repository import Repository
+from flue_client.github_api.repository import Repository
 from flue_client.server.credentials import app_token
 from flue_client.testing.github import Webhook
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import urljoin
 
-from flue_client.errors import ConfigError
-from flue_client.github.repository import find_token, token_in_environment
+from flue_client.core.errors import ConfigError
+from flue_client.github_api.repository import find_token, token_in_environment
 from flue_client.proxies.exchange import Answer, Exchange, answer
 from flue_client.proxies.hub.site import Site
 from flue_client.proxies.paths import Segments, spell

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from flue_client.gate import Write
-from flue_client.github.text import safe_to_post
+from flue_client.github_api.text import safe_to_post
 from flue_client.proxies.context import Context
 from flue_client.proxies.hub.api import Api
 from flue_client.proxies.paths import Segments, spell

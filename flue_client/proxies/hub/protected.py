@@ -7,11 +7,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO
 
-from flue_client.git import GitError, git, git_directories
-from flue_client.github.remote import settings
-from flue_client.protected import LIST_CHANGES, LIST_CHANGES_OF_EACH, OPT_IN, pathspecs
+from flue_client.git.host import GitError, git, git_directories
+from flue_client.github_api.remote import settings
 from flue_client.proxies.hub.packets import Update
 from flue_client.proxies.refusals import Refusal
+from flue_client.workspace.protected import LIST_CHANGES, LIST_CHANGES_OF_EACH, OPT_IN, pathspecs
 
 _REMEDY = f"set {OPT_IN}"
 

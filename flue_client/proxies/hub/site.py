@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from flue_client.github.repository import Repository
+from flue_client.github_api.repository import Repository
 from flue_client.proxies.context import Context
 
 

@@ -1,0 +1,1 @@
+"""What every layer uses: errors, secrets, usage and formatting."""

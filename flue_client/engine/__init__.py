@@ -1,0 +1,1 @@
+"""Steps, and how a resumed run takes them from its record."""

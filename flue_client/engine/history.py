@@ -1,0 +1,211 @@
+"""What the earlier attempts at a run did, folded out of their events."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from flue_client import events
+from flue_client.core.terminal import one_line
+from flue_client.events import CheckoutChanged, Event, StepFinished, StepStarted
+from flue_client.workspace.versions import BULK, GIT, Version, has_content, unquoted
+
+MAIN = "main"
+_RESTORING = "restoring"
+Placed = tuple[int, CheckoutChanged]
+"""A change, and its place in the order of the run."""
+
+
+@dataclass
+class Recorded:
+    """A step, over all the attempts that worked on it."""
+
+    key: str
+    start: StepStarted
+    started_at: int
+    began_in: int
+    """The attempt in which it began."""
+    visits: dict[int, int] = field(default_factory=dict)
+    """For each attempt that came to it: at which place."""
+    end: StepFinished | None = None
+    ended_at: int = 0
+    attempt: int = 0
+    """The attempt in which it ended."""
+    handled: bool = False
+    """Whether it failed and the workflow carried on."""
+    blamed: bool = False
+    """Whether it is a command whose failure ended the run, or the step around it."""
+    converses: bool = False
+    events: list[Event] = field(default_factory=list)
+    changes: list[Placed] = field(default_factory=list)
+    writes: list[str] = field(default_factory=list)
+    claimed: bool = False
+    """Whether the present attempt has come to it."""
+
+    @property
+    def succeeded(self) -> bool:
+        return self.end is not None and self.end.error is None
+
+    def came_after(self, other: "Recorded") -> bool:
+        return other.visits.get(self.began_in, self.started_at) < self.started_at
+
+
+@dataclass
+class Trail:
+    """What the earlier attempts did to one checkout."""
+
+    name: str
+    found: events.CheckoutFound | None = None
+    """As the last attempt found it. Only the main checkout outlives an attempt, and has this."""
+    since_found: list[CheckoutChanged] = field(default_factory=list)
+    by_steps: dict[str, set[Version]] = field(default_factory=dict)
+    """The versions that steps gave each path, in any attempt."""
+    followed: set[str] = field(default_factory=set)
+    """The paths whose content changed."""
+    bulky: set[str] = field(default_factory=set)
+    bundles: list[str] = field(default_factory=list)
+    cut_short: dict[str, str] = field(default_factory=dict)
+    """By step: the commands and tool calls whose end was never recorded."""
+
+    def begin(self, found: events.CheckoutFound) -> None:
+        self.found, self.since_found, self.cut_short = found, [], {}
+        self.bulky.update(path for path, now in unquoted(found.files).items() if now == BULK)
+
+    def add(self, change: CheckoutChanged) -> None:
+        self.since_found.append(change)
+        self.bundles += filter(None, [change.bundle])
+        if change.restoring:
+            self.cut_short[_RESTORING] = _RESTORING
+        for path, versions in unquoted(change.versions).items():
+            if change.steps:
+                self.by_steps.setdefault(path, set()).add(versions[1])
+            elif change.restoring and path.startswith(GIT):
+                # A branch that a resume deletes lives on outside the sandbox, at the run's commit.
+                self.by_steps.setdefault(path, set()).add(versions[0])
+            if BULK in versions:
+                self.bulky.add(path)
+                self.followed.discard(path)
+            elif any(map(has_content, versions)):
+                self.followed.add(path)
+
+
+class History:
+    def __init__(self, earlier: Iterable[Event] = ()) -> None:
+        self.attempts: list[events.RunStarted] = []
+        self.steps: dict[str, Recorded] = {}
+        self.children: defaultdict[str | None, dict[str, Recorded]] = defaultdict(dict)
+        self.carried_over: list[Event] = []
+        """Spending and outside writes."""
+        self.outside_steps: list[Event] = []
+        self._trails: dict[str, Trail] = {}
+        self._main = self.trail(MAIN)
+        self._open: dict[str, list[Placed]] = {}
+        """The steps under way, each with the changes that count once it has succeeded."""
+        self._failures: list[Recorded] = []
+        for place, event in enumerate(earlier):
+            self._add(place, event)
+
+    def trail(self, checkout: str) -> Trail:
+        return self._trails.setdefault(checkout, Trail(checkout))
+
+    def family(self, step: Recorded) -> Iterator[Recorded]:
+        yield step
+        for child in self.children.get(step.key, {}).values():
+            yield from self.family(child)
+
+    def drop(self, keys: Iterable[str]) -> None:
+        for key in keys:
+            if step := self.steps.pop(key, None):
+                del self.children[step.start.parent][key]
+
+    def _add(self, place: int, event: Event) -> None:
+        step = self.steps.get(event.step or "")
+        if isinstance(event, StepStarted | StepFinished | events.RunFinished):
+            self._main.cut_short.pop(_RESTORING, None)
+        match event:
+            case events.RunStarted():
+                self.attempts.append(event)
+                self._open, self._failures = {}, []
+            case events.RunFinished():
+                self._blame(None, event.error if event.status == "failed" else None)
+                for failure in self._failures:
+                    failure.handled &= bool(failure.end and failure.end.error != event.error)
+            case StepStarted(step=str(key)):
+                self._start(key, place, event)
+            case StepFinished() if step:
+                self._finish(step, place, event)
+            case events.StepsDropped():
+                self.drop(event.steps)
+            case events.CheckoutFound():
+                self._main.begin(event)
+            case CheckoutChanged():
+                self._change(place, event)
+            case events.ModelUsed() | events.WriteStarted():
+                self.carried_over.append(event)
+            case events.WriteFinished():
+                self.carried_over.append(event)
+                # A command's request comes through a proxy, which cannot tell whose it is.
+                if writer := step or self.steps.get(next(reversed(self._open), "")):
+                    writer.writes.append(event.key)
+            case _ if step:
+                self._converse(step, event)
+            case _:
+                self.outside_steps.append(event)
+
+    def _start(self, key: str, place: int, event: StepStarted) -> None:
+        step = self.steps.setdefault(key, Recorded(key, event, place, len(self.attempts) - 1))
+        step.visits[len(self.attempts) - 1] = place
+        self.children[event.parent][key] = step
+        self._open[key] = []
+        if event.checkout == MAIN and event.kind in ("shell", "write", "github"):
+            self._main.cut_short[key] = f"{event.kind} {event.label}"
+        if event.parent is None:
+            self._mark_handled(None)
+
+    def _finish(self, step: Recorded, place: int, event: StepFinished) -> None:
+        changes = self._open.pop(step.key, [])
+        self._main.cut_short.pop(step.key, None)
+        for member in self.family(step) if event.replayed else ():
+            member.visits.setdefault(len(self.attempts) - 1, place)
+        if event.replayed or (event.error is not None and step.succeeded):
+            return
+        if step.succeeded:  # Done again: its changes keep their place before those of later steps.
+            changes = [(step.ended_at, change) for _, change in changes]
+        else:
+            step.ended_at = place
+        step.end, step.attempt, step.handled = event, len(self.attempts) - 1, False
+        if event.error is not None:
+            self._failures.append(step)
+            self._blame(step.key, event.error)
+            return
+        self._mark_handled(step.key)
+        if not step.converses:
+            step.changes = changes
+
+    def _blame(self, parent: str | None, error: str | None) -> None:
+        """Replaying the command that it failed on would only fail in the same way."""
+        siblings = list(self.children.get(parent, {}).values()) if error else []
+        for step in siblings:
+            if step.start.kind == "shell" and step.end and step.succeeded:
+                named = f"`{one_line(step.start.label)}`" in str(error)
+                step.blamed = step.end.result["exit_code"] != 0 and (named or step is siblings[-1])
+
+    def _mark_handled(self, parent: str | None) -> None:
+        for failure in self._failures:
+            failure.handled |= failure.start.parent == parent
+
+    def _change(self, place: int, event: CheckoutChanged) -> None:
+        self.trail(event.checkout).add(event)
+        for key in self._open.keys() & event.steps & self.steps.keys():
+            # A conversation goes on from its changes; any other step starts again without them.
+            step = self.steps[key]
+            (step.changes if step.converses else self._open[key]).append((place, event))
+
+    def _converse(self, step: Recorded, event: Event) -> None:
+        step.events.append(event)
+        match event:
+            case events.MessageAdded():
+                step.converses = True
+            case events.ToolStarted() if step.start.checkout == MAIN:
+                self._main.cut_short[step.key] = f"{event.name} {event.arguments}"
+            case events.ToolFinished():
+                self._main.cut_short.pop(step.key, None)

@@ -1,0 +1,1 @@
+"""Git on the host, and the git directories that commands get."""

@@ -1,0 +1,131 @@
+"""Decides, before anything is spent, whether an event should start a workflow.
+
+`await admit(event, triggers, connection, workflow=name)` gives the event to run with, or a `Skip`.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from urllib.parse import quote
+
+from flue_client.github.event import Event
+from flue_client.github_api.connection import Connection
+from flue_client.github_api.failures import RequestFailed
+from flue_client.github_api.remote import read_signature
+from flue_client.github_api.text import read_marker
+from flue_client.project.triggers import Trigger
+
+_CAUSED_BY_WRITES = ("issue", "pull_request", "comment")
+_WILDCARDS = {"**": ".*", "*": "[^/]*", "?": "?", "+": "+"}
+
+
+@dataclass(frozen=True)
+class Skip:
+    reason: str
+
+
+async def admit(
+    event: Event, triggers: Sequence[Trigger], connection: Connection, *, workflow: str
+) -> Event | Skip:
+    """A manual run is always let in. Without triggers, whoever started flue chose the events."""
+    if event.name == "workflow_dispatch":
+        return event
+    matching = [trigger for trigger in triggers if matches(trigger, event)]
+    if triggers and not matching:
+        described = f"{event.name} ({event.action})" if event.action else event.name
+        return Skip(f"The event {described} matches no trigger of {workflow}.")
+    writer = await _writing_workflow(event, connection)
+    if writer == workflow:
+        return Skip(f"The event comes from a write by {workflow} itself.")
+    # Anyone can type a marker, so one from a stranger earns nothing that `who` grants to bots.
+    automatic = event.from_bot or (writer is not None and event.sender == await connection.login())
+    # A trigger with a command comes first, so that the event gets its text.
+    for trigger in sorted(matching, key=lambda trigger: trigger.command is None):
+        if await _allows(trigger, event, automatic, connection):
+            unsigned = event.from_bot and not writer and event.kind in _CAUSED_BY_WRITES
+            if unsigned and event.sender == await connection.login():
+                return Skip(f"The event comes from {event.sender}, whom {workflow} writes as.")
+            text = _after_command(trigger, event)
+            return event.model_copy(update={"command": trigger.command, "text": text})
+    return _refusal(event, matching, automatic) if triggers else event
+
+
+def matches(trigger: Trigger, event: Event) -> bool:
+    """Whether the event is what the trigger asks for, whoever sent it. It makes no request."""
+    if trigger.kind != event.kind or (trigger.actions and event.action not in trigger.actions):
+        return False
+    if trigger.cron:
+        return trigger.cron == " ".join((event.cron or "").split())
+    if check := event.check:
+        named = not trigger.workflows or check.name in trigger.workflows
+        # A fork's `main` is not ours.
+        branch = "" if check.from_fork else check.branch or ""
+        return named and (not trigger.branches or _on_branch(branch, trigger.branches))
+    labels = [event.label or ""] if event.action in ("labeled", "unlabeled") else event.labels
+    wanted = {label.casefold() for label in trigger.labels}
+    if wanted and wanted.isdisjoint(label.casefold() for label in labels):
+        return False
+    if trigger.where and (trigger.where == "pull_request") != (event.pr_number is not None):
+        return False
+    first_word = (event.comment or "").lower().split(maxsplit=1)[:1]
+    return not trigger.command or first_word == [trigger.command.lower()]
+
+
+def _after_command(trigger: Trigger, event: Event) -> str:
+    return (event.comment or "").lstrip()[len(trigger.command) :].strip() if trigger.command else ""
+
+
+def _on_branch(branch: str, patterns: Sequence[str]) -> bool:
+    """As in Actions, the last pattern that fits decides, and one with `!` excludes."""
+    for pattern in reversed(patterns):
+        parts = re.findall(r"\*\*|\[\w[\w-]*\]|(?<=[\w\]])[?+]|\*|[^?+]", pattern.removeprefix("!"))
+        expression = "".join(
+            _WILDCARDS.get(part, part if len(part) > 2 else re.escape(part)) for part in parts
+        )
+        if branch and re.fullmatch(expression, branch):
+            return not pattern.startswith("!")
+    return False
+
+
+async def _writing_workflow(event: Event, connection: Connection) -> str | None:
+    """The workflow whose write caused the event. With a person's token, only its mark shows it."""
+    payload = event.payload
+    if event.kind == "pull_request" and event.action == "synchronize":
+        if event.sender != await connection.login():
+            return None
+        head = quote(payload["pull_request"]["head"]["sha"], safe="")
+        commit = (await connection.get(f"commits/{head}"))["commit"]
+        signature = read_signature(commit["committer"]["name"], commit["message"])
+        return signature.workflow if signature else None
+    if event.action not in ("created", "opened", "edited"):
+        return None
+    written = payload.get("comment") or payload.get("issue") or payload.get("pull_request") or {}
+    mark = read_marker(written.get("body"))
+    return mark[0] if mark and (written.get("user") or {}).get("login") == event.sender else None
+
+
+async def _allows(trigger: Trigger, event: Event, automatic: bool, connection: Connection) -> bool:
+    if f"@{event.sender}".lower() in map(str.lower, trigger.who):
+        return True
+    if automatic:
+        return "bots" in trigger.who
+    if "anyone" in trigger.who:
+        return True
+    if "writers" not in trigger.who or not event.sender:
+        return False
+    # The payload's `author_association` also covers members who may only read.
+    try:
+        access = await connection.get(f"collaborators/{quote(event.sender, safe='')}/permission")
+    except RequestFailed as error:
+        if error.status != 404:
+            raise
+        return False
+    return access["permission"] in ("admin", "maintain", "write")
+
+
+def _refusal(event: Event, triggers: Sequence[Trigger], automatic: bool) -> Skip:
+    if automatic:
+        return Skip(f"The event comes from a bot ({event.sender}); who='bots' would let it in.")
+    if any("writers" in trigger.who for trigger in triggers):
+        return Skip(f"{event.sender} has no write access; who='anyone' would let them in.")
+    return Skip(f"{event.sender} is not among those that the trigger's who= names.")

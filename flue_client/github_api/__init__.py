@@ -1,0 +1,1 @@
+"""GitHub's API and git server, with no knowledge of runs."""

@@ -1,0 +1,169 @@
+"""Git between GitHub and a git directory of our own. The token travels in the environment only."""
+
+import asyncio
+import base64
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote, unquote
+
+from flue_client.core.errors import ConfigError, GitHubError
+from flue_client.git.host import GitError, git
+from flue_client.github_api.connection import RETRY_PAUSES, Connection
+from flue_client.github_api.failures import missing_permission
+
+Env = dict[str, str] | None
+
+COMMITTER = "flue"
+_SIGNATURE = re.compile(r"\n\nFlue-Workflow: (\S+)(?:\nFlue-Branch: (\S+))?\s*\Z")
+_BAD_REF = re.compile(
+    r"^[-/.+]|[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|/\.|\.lock(/|$)|[/.]$|^(@|HEAD)?$"
+)
+_PASSING = re.compile(r"(error:|HTTP) (429|5\d\d)|hung up|early EOF|reset by|Empty reply|timed out")
+_DENIED = re.compile(r"(error:|HTTP) 40[13]|Authentication failed|could not read Username")
+
+
+class RefMoved(GitHubError):
+    """Someone else changed the ref first."""
+
+
+@dataclass(frozen=True)
+class Signature:
+    """The trailers of a commit that flue made."""
+
+    workflow: str
+    branch: str | None
+    """Set if the workflow made this branch and all its commits, so that it may replace them."""
+
+    def __str__(self) -> str:
+        branch = f"\nFlue-Branch: {self.branch}" if self.branch else ""
+        return f"\n\nFlue-Workflow: {quote(self.workflow)}{branch}\n"
+
+
+def read_signature(committer: str, message: str) -> Signature | None:
+    """A person who amends or rebases the commit becomes its committer, and so its owner."""
+    found = _SIGNATURE.search(message)
+    return Signature(unquote(found[1]), found[2]) if found and committer == COMMITTER else None
+
+
+def ref_name(name: object) -> str:
+    if not isinstance(name, str) or _BAD_REF.search(name):
+        raise ConfigError(f"{name!r} is not a name that git allows; use one like flue/fix-7.")
+    return name
+
+
+class Remote:
+    def __init__(self, connection: Connection, directory: Path) -> None:
+        self.directory = directory
+        self._connection = connection
+
+    @property
+    def shallow(self) -> bool:
+        return (self.directory / "shallow").exists()
+
+    async def git(self, *arguments: str, stdin: bytes = b"", env: Env = None) -> bytes:
+        """No working tree or index is in sight, so no attributes of the checkout apply."""
+        index = str(self.directory / "no-index")
+        env = {"GIT_DIR": str(self.directory), "GIT_INDEX_FILE": index, **(env or {})}
+        return await git(*arguments, cwd=self.directory, env=env, stdin=stdin)
+
+    async def line(self, *arguments: str, stdin: bytes = b"", env: Env = None) -> str:
+        return (await self.git(*arguments, stdin=stdin, env=env)).decode(errors="replace").strip()
+
+    async def commit(
+        self, tree: str, *parents: str, message: str = "", author: str = COMMITTER
+    ) -> str:
+        email = "flue@flue.invalid" if author == COMMITTER else f"{author}@users.noreply.github.com"
+        return await self.line(
+            *("commit-tree", tree, *(part for parent in parents for part in ("-p", parent))),
+            stdin=message.replace("\0", "").encode(),
+            env={
+                "GIT_AUTHOR_NAME": author,
+                "GIT_AUTHOR_EMAIL": email,
+                "GIT_COMMITTER_NAME": COMMITTER,
+                "GIT_COMMITTER_EMAIL": email,
+            },
+        )
+
+    async def signature(self, commit: str) -> Signature | None:
+        shown = await self.line("log", "-1", "--format=%cn%n%B", commit)
+        committer, _, message = shown.partition("\n")
+        return read_signature(committer, message)
+
+    async def merge_base(self, one: str, other: str) -> str | None:
+        try:
+            return await self.line("merge-base", one, other)
+        except GitError:
+            return None
+
+    async def tips(self, *refs: str) -> dict[str, str]:
+        """The commits that these full ref names are at on GitHub. Missing refs are left out."""
+        listing = await self._talk("ls-remote", self._url, *refs)
+        pairs = (line.split("\t") for line in listing.splitlines())
+        return {ref: sha for sha, ref in pairs if ref in refs}
+
+    async def fetch(self, *sources: str, depth: int | None = None) -> list[str]:
+        """Fetch refs or commits, and return the commit of each."""
+        local = [f"refs/fetched/{index}" for index in range(len(sources))]
+        options = ["--quiet", "--no-tags", "--no-recurse-submodules", "--no-auto-maintenance"]
+        options += [f"--depth={depth}"] if depth else []
+        refspecs = [f"+{source}:{ref}" for source, ref in zip(sources, local, strict=True)]
+        async with self._connection.locks[self.directory]:
+            await self._talk("fetch", *options, self._url, *refspecs)
+            return (await self.line("rev-parse", *(f"{ref}^{{commit}}" for ref in local))).split()
+
+    async def move(self, ref: str, to: str | None, *, expected: str | None) -> None:
+        """Set a ref, or with `None` delete it, only if it is still where it was seen."""
+        lease = f"--force-with-lease={ref}:{expected or ''}"
+        try:
+            await self._talk("push", "--quiet", lease, self._url, f"{to or ''}:{ref}")
+        except GitHubError:
+            now = (await self.tips(ref)).get(ref)
+            if now == to:
+                return
+            if now != expected:
+                name = ref.removeprefix("refs/heads/")
+                raise RefMoved(
+                    f"Someone else has just changed {name}, so it was left alone; run again."
+                ) from None
+            raise
+
+    @property
+    def _url(self) -> str:
+        return self._connection.repository.git_url
+
+    async def _talk(self, *arguments: str) -> str:
+        login = base64.b64encode(f"x-access-token:{self._connection.token}".encode()).decode()
+        env = settings(
+            {
+                f"http.{self._url}.extraHeader": f"Authorization: Basic {login}",
+                "http.lowSpeedLimit": "1",
+                "http.lowSpeedTime": "300",
+            }
+        )
+        env |= {name: value for name, value in os.environ.items() if name.startswith("GIT_SSL_CA")}
+        pauses = iter(RETRY_PAUSES)
+        while True:
+            try:
+                return await self.line(*arguments, env=env)
+            except GitError as error:
+                denied = _DENIED.search(str(error))
+                if denied or not _PASSING.search(str(error)) or not (pause := next(pauses, None)):
+                    raise self._explain(arguments[0], str(error), bool(denied)) from None
+            await asyncio.sleep(pause)
+
+    def _explain(self, command: str, complaint: str, denied: bool) -> GitHubError:
+        if not denied:
+            return GitHubError(complaint.rstrip(".") + ".")
+        action, access = ("push to", "write") if command == "push" else ("fetch from", "read")
+        name = self._connection.repository.full_name
+        return GitHubError(missing_permission(f"{action} {name}", f"contents: {access}"))
+
+
+def settings(values: dict[str, str]) -> dict[str, str]:
+    """Git configuration as variables, which unlike arguments no other user can read."""
+    env = {"GIT_CONFIG_COUNT": str(len(values))}
+    for index, (key, value) in enumerate(values.items()):
+        env |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
+    return env

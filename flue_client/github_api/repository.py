@@ -1,0 +1,112 @@
+"""Which repository a run is about, where it lives, and the token for it."""
+
+import os
+import re
+import shutil
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from flue_client.core.errors import ConfigError
+from flue_client.git.host import git_directories
+
+_FULL_NAME = r"\w[\w.-]*/(?!\.\.?$)[\w.-]+?"
+_REMOTE = re.compile(
+    r"(?:\w[\w+]*://)?(?:[^/]*@)?(?P<host>[\w.-]+)(?::\d+/|:/?|/)"
+    rf"(?P<name>{_FULL_NAME})(?:\.git)?/?",
+    re.ASCII,
+)
+# With the names that people give it in ~/.ssh/config, to keep two accounts apart.
+_GITHUB_COM = re.compile(r"(www\.|ssh\.)?github\.com|github(\.com)?[-_][\w-]+|github")
+
+
+@dataclass(frozen=True)
+class Repository:
+    full_name: str
+    server_url: str
+    api_url: str
+    graphql_url: str
+    git_url: str
+
+    @classmethod
+    def named(cls, full_name: str) -> "Repository":
+        """The repository `owner/name` on the server that the runner's variables name."""
+        server = _server_url()
+        host = urlsplit(server).netloc
+        hosted = host == "github.com" or host.endswith(".ghe.com")
+        api = _url("GITHUB_API_URL") or (f"https://api.{host}" if hosted else f"{server}/api/v3")
+        graphql = _url("GITHUB_GRAPHQL_URL") or f"{api.removesuffix('/v3')}/graphql"
+        return cls(full_name, server, api, graphql, f"{server}/{full_name}.git")
+
+
+def find_repository(root: Path) -> Repository | None:
+    """The repository that GITHUB_REPOSITORY names, or else the checkout's remote.
+
+    A remote supplies the name alone, and only if it is on the server that the variables name
+    (by default github.com), so that no checkout decides where the token goes.
+    """
+    if name := os.environ.get("GITHUB_REPOSITORY", "").strip():
+        if not re.fullmatch(_FULL_NAME, name, re.ASCII):
+            raise ConfigError(f"GITHUB_REPOSITORY is {name!r}; set it to owner/name.")
+        return Repository.named(name)
+    server = urlsplit(_server_url()).hostname
+    for url in _remote_urls(root):
+        if remote := _REMOTE.fullmatch(url):
+            host = remote["host"].lower()
+            if host == server or (server == "github.com" and _GITHUB_COM.fullmatch(host)):
+                return Repository.named(remote["name"])
+    return None
+
+
+def find_token() -> str | None:
+    """GITHUB_TOKEN, GH_TOKEN, or the token that `gh` holds for the server."""
+    if (token := token_in_environment()) or not shutil.which("gh"):
+        return token
+    return _output("gh", "auth", "token", "--hostname", urlsplit(_server_url()).netloc) or None
+
+
+def token_in_environment() -> str | None:
+    """Ask at each use: `flue serve` replaces an app's token before it expires."""
+    for variable in ("GITHUB_TOKEN", "GH_TOKEN"):
+        if token := os.environ.get(variable, "").strip():
+            if not re.fullmatch(r"[!-~]+", token):
+                raise ConfigError(f"{variable} has a character that no token has; copy it again.")
+            return token
+    return None
+
+
+def _server_url() -> str:
+    host = os.environ.get("GH_HOST", "").strip() or "github.com"
+    return _url("GITHUB_SERVER_URL") or f"https://{host}"
+
+
+def _url(variable: str) -> str:
+    url = os.environ.get(variable, "").strip().rstrip("/")
+    if url and not re.fullmatch(r"https?://[\w.:-]+(/\S*)?", url):
+        raise ConfigError(f"{variable} is not an address; set it to one like https://example.com.")
+    return url
+
+
+def _remote_urls(root: Path) -> list[str]:
+    """The one chosen with `gh repo set-default` comes first, then origin."""
+    if not (directories := git_directories(root)):
+        return []
+    file = str((directories[1] / "config").absolute())
+    wanted = r"^remote\..*\.(url|gh-resolved)$"
+    listing = _output("git", "config", "--file", file, "--no-includes", "--get-regexp", wanted)
+    entries = re.findall(r"^remote\.(\S+)\.(url|gh-resolved) (.*)$", listing, re.MULTILINE)
+    chosen = {name for name, key, value in entries if (key, value) == ("gh-resolved", "base")}
+    entries.sort(key=lambda entry: (entry[0] not in chosen, entry[0] != "origin"))
+    return [value for _, key, value in entries if key == "url"]
+
+
+def _output(*command: str) -> str:
+    """What a command prints, or nothing if it fails. It runs outside every checkout."""
+    try:
+        done = subprocess.run(
+            command, cwd="/", stdin=subprocess.DEVNULL, capture_output=True, timeout=30, check=True
+        )
+    except (OSError, subprocess.SubprocessError):
+        return ""
+    return done.stdout.decode(errors="replace").strip()

@@ -1,0 +1,1 @@
+"""What a repository holds for flue: workflows, triggers, settings and skills."""

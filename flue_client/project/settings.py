@@ -1,0 +1,148 @@
+"""Settings: a flag beats a FLUE_* variable, the workflow's `config`, then .flue/config.yaml."""
+
+import io
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from flue_client.core.errors import ConfigError, field_errors, nearest
+from flue_client.project.files import parse_yaml, read_project_file, read_text
+from flue_client.project.links import check_links
+
+CONFIG_FILE = ".flue/config.yaml"
+DEFAULT_MODEL = "anthropic/claude-sonnet-5-6"
+
+_one_or_many = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+Strings = Annotated[list[str], _one_or_many]
+Dollars = Annotated[
+    float,
+    BeforeValidator(lambda value: value.removeprefix("$") if isinstance(value, str) else value),
+    Field(gt=0, allow_inf_nan=False),
+]
+VariableName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, coerce_numbers_to_str=True, defer_build=True
+    )
+
+
+class CISettings(_Section):
+    """The shape of the job that `flue ci` writes."""
+
+    setup: list[dict[str, Any]] = []
+    secrets: Strings = []
+    token: str | None = None
+    permissions: dict[str, str] = {}
+    requires: Strings = []
+    runs_on: Strings = ["ubuntu-latest"]
+    timeout: int = Field(default=60, gt=0)
+    """Minutes, as in Actions."""
+    report: bool | None = None
+    """Whether to attach the run's report to the job. By default, in private repositories."""
+    forks: bool = True
+    """Whether pull requests from forks start the job too, which takes `pull_request_target`."""
+
+
+class Settings(_Section):
+    model: str = DEFAULT_MODEL
+    sandbox: str = "auto"
+    max_cost: Dollars = 10.0
+    max_tokens: int = Field(default=20_000_000, gt=0)
+    """The ceiling for models whose price is not known."""
+    network: Strings = []
+    env: dict[VariableName, str] = {}
+    mounts: Strings = []
+    setup: Strings = []
+    allow_protected_changes: bool = False
+    """Lets out commits that change .flue/, .agents/ or .github/workflows/."""
+    ci: CISettings = Field(default_factory=CISettings)
+
+
+def load_settings(
+    root: Path,
+    *,
+    workflow: Mapping[str, Any] | None = None,
+    workflow_file: str = "the workflow",
+    flags: Mapping[str, Any] | None = None,
+    environ: Mapping[str, str] = os.environ,
+) -> Settings:
+    """Every layer is checked, so that a fault is named even while a higher layer hides it."""
+    given = _from_file(root)
+    given += [(key, value, f"{workflow_file}: config") for key, value in (workflow or {}).items()]
+    for key in Settings.model_fields:
+        variable = f"FLUE_{key.upper()}"
+        if text := environ.get(variable, "").strip():
+            given.append((key, _from_variable(key, text, variable), variable))
+    given += [(key, value, f"--{key.replace('_', '-')}") for key, value in (flags or {}).items()]
+    return Settings.model_validate(
+        {key: _checked(key, value, origin) for key, value, origin in given if value is not None}
+    )
+
+
+def load_dotenv(root: Path) -> dict[str, str]:
+    """Add the root's .env to the runner's environment, where a variable is not set already."""
+    path = root / ".env"
+    if not path.is_file():
+        return {}
+    check_links(root, path, for_secrets=True)
+    from dotenv.parser import parse_stream
+
+    values = {}
+    for entry in parse_stream(io.StringIO(read_text(path, ".env"))):
+        text = entry.original.string
+        if entry.error or "\0" in text or (entry.key and entry.value is None):
+            blank_lines = text[: len(text) - len(text.lstrip())].count("\n")
+            raise ConfigError(f".env:{entry.original.line + blank_lines}: expected NAME=value.")
+        if entry.key and entry.value is not None:
+            values[entry.key] = entry.value
+    for name, value in values.items():
+        os.environb.setdefault(name.encode(), value.encode())
+    return values
+
+
+def home() -> Path:
+    """Where records, conversations and remembered answers live."""
+    if chosen := os.environ.get("FLUE_HOME"):
+        return Path(chosen).expanduser().absolute()
+    import platformdirs
+
+    return platformdirs.user_state_path("flue-client")
+
+
+def _from_file(root: Path) -> list[tuple[str, Any, str]]:
+    path = root / CONFIG_FILE
+    if not path.exists():
+        if path.with_suffix(".yml").exists():
+            raise ConfigError(f".flue/config.yml would be ignored; rename it to {CONFIG_FILE}.")
+        return []
+    document, lines = parse_yaml(read_project_file(root, CONFIG_FILE), CONFIG_FILE)
+    if not isinstance(document, dict | None):
+        raise ConfigError(f"{CONFIG_FILE}:1: expected lines of the form `setting: value`.")
+    items = (document or {}).items()
+    return [(key, value, f"{CONFIG_FILE}:{lines.get(key, 1)}") for key, value in items]
+
+
+def _from_variable(key: str, text: str, variable: str) -> Any:
+    if text.startswith(("[", "{")) and not text.startswith("[ "):
+        return parse_yaml(text, variable)[0]
+    if key in ("network", "mounts"):
+        return [item.strip() for item in text.split(",")]
+    return text
+
+
+def _checked(key: str, value: Any, origin: str) -> Any:
+    try:
+        Settings.model_validate({key: value})
+    except ValidationError as error:
+        first = error.errors()[0]
+        if first["type"] != "extra_forbidden":
+            raise ConfigError(f"{origin}: {field_errors(error, limit=1)}.") from None
+        known = (CISettings if len(first["loc"]) > 1 else Settings).model_fields
+        name = str(first["loc"][-1])
+        raise ConfigError(f"{origin}: there is no setting {name!r}{nearest(name, known)}") from None
+    return value

@@ -1,0 +1,1 @@
+"""A run's events, arranged for people to read."""

@@ -1,0 +1,275 @@
+"""The client that a workflow is given. Each call on it is a recorded step."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack, overload
+
+from flue_client.agents.instructions import as_json_values, skill_instructions
+from flue_client.agents.task import Options, Task, Tasks, check_positive
+from flue_client.core.errors import ConfigError
+from flue_client.core.signatures import Returns, call_function
+from flue_client.core.terminal import one_line
+from flue_client.core.usage import Usage
+from flue_client.engine.steps import Step, adapter
+from flue_client.events import Note
+from flue_client.models.service import detour
+from flue_client.sandbox import ShellResult
+from flue_client.workspace.workspace import SHELL_SECONDS, Workspace
+
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+    from typing_extensions import TypeForm
+
+    from flue_client.agents.session import Session
+    from flue_client.github.client import GitHub
+    from flue_client.github.event import Event
+    from flue_client.runtime.run import Run
+
+T = TypeVar("T")
+Item = TypeVar("Item")
+# Not awaitable. With no bound, mypy could no longer tell what mapping a lambda gives.
+Plain = TypeVar("Plain", bound="Iterable[Any] | float | Path | DataclassInstance | None")
+
+
+class FlueClient:
+    def __init__(self, run: Run, workspace: Workspace) -> None:
+        self._run = run
+        self._workspace = workspace
+        self._steps = workspace.steps
+        self._tasks = Tasks(run, workspace)
+        run.awaits.watch(self)
+
+    @property
+    def event(self) -> Event | None:
+        """What triggered the run, if anything did."""
+        return self._run.event
+
+    @functools.cached_property
+    def github(self) -> GitHub:
+        from flue_client.github.client import GitHub
+        from flue_client.github.context import Context
+
+        run, workspace = self._run, self._workspace
+        context = Context(
+            connection=run.connection,
+            workflow=run.name,
+            run_id=run.id,
+            root=run.root,
+            events=run.events,
+            gate=run.gate,
+            event=run.event,
+            workspace=workspace,
+            allow_protected_changes=run.settings.allow_protected_changes,
+            number=run.number,
+        )
+        return run.awaits.watch(GitHub(context))
+
+    @asynccontextmanager
+    async def worktree(self) -> AsyncIterator[FlueClient]:
+        """A client on a private copy of the checkout as it is now."""
+        if detour.get():
+            raise ConfigError(
+                "worktree() cannot be used with batch=True, where every item would keep a copy "
+                "of the checkout for hours; drop one of them."
+            )
+        async with self._workspace.worktree() as workspace:
+            yield FlueClient(self._run, workspace)
+
+    def session(
+        self,
+        id: str | int | None = None,
+        *,
+        agent: Callable[..., str] | str | None = None,
+        data: Mapping[str, Any] | None = None,
+    ) -> Session:
+        """A conversation that keeps its context. With an `id`, later runs can go on with it.
+
+        `agent` is an `@agent` function or its name, and `data` the arguments that it begins with.
+        """
+        from flue_client.agents.session import Session
+
+        return Session(self._tasks, id, agent, data)
+
+    @property
+    def state(self) -> dict[str, Any]:
+        """JSON values that this workflow keeps between runs. They are saved when a run succeeds."""
+        if not self._run.state:
+            from flue_client.runtime.state import State
+
+            self._run.state = State(self._run)
+        return self._run.state.values
+
+    @property
+    def usage(self) -> Usage:
+        """Tokens and cost so far."""
+        return self._run.budget.usage
+
+    @property
+    def dry_run(self) -> bool:
+        return self._run.gate.dry_run
+
+    def log(self, text: object) -> None:
+        """Show a progress line."""
+        self._run.events.emit(Note(str(text)))
+
+    async def shell(
+        self,
+        command: str | Sequence[str | Path],
+        *,
+        stdin: str | bytes | None = None,
+        env: Mapping[str, str] | None = None,
+        cwd: str | Path | None = None,
+        timeout: float | None = SHELL_SECONDS,
+        check: bool = False,
+        always: bool = False,
+    ) -> ShellResult:
+        """Run a command in the sandbox.
+
+        A string goes to the shell. A list is run as it is, which is the form for untrusted text.
+        `check` raises `ShellError` on failure, and `always` runs the command again on a resume.
+        """
+        check_positive("timeout", timeout)
+        return await self._workspace.shell(
+            command, stdin=stdin, env=env, cwd=cwd, timeout=timeout, check=check, always=always
+        )
+
+    async def read(self, path: str | Path) -> str:
+        """The text of a file in the checkout. Raises `OSError` as `open` does."""
+
+        async def perform() -> str:
+            return (await self._workspace.sandbox.read(path)).decode(errors="replace")
+
+        step = Step("read", str(path), {"path": str(path)}, uses_checkout=True, writes=False)
+        return str(await self._steps.run(step, perform, adapter(str)))
+
+    async def write(self, path: str | Path, text: str) -> None:
+        """Create or overwrite a file in the checkout, and its folders."""
+        data = text.encode(errors="replace")
+        step = Step("write", str(path), {"path": str(path), "text": text}, uses_checkout=True)
+        await self._steps.run(
+            step, lambda: self._workspace.sandbox.write(path, data), adapter(None)
+        )
+
+    @overload
+    async def skill(
+        self, name: str, *, args: object = None, result: None = None, **options: Unpack[Options]
+    ) -> str: ...
+
+    @overload
+    async def skill(
+        self, name: str, *, args: object = None, result: TypeForm[T], **options: Unpack[Options]
+    ) -> T: ...
+
+    async def skill(
+        self, name: str, *, args: object = None, result: Any = None, **options: Unpack[Options]
+    ) -> Any:
+        """Have the model follow a skill from .agents/skills/, in a fresh conversation."""
+        text = skill_instructions(self._run.skills.get(name))
+        return await self._tasks.perform(Task("skill", name, text, args, result, options))
+
+    @overload
+    async def prompt(
+        self, text: str, *, args: object = None, result: None = None, **options: Unpack[Options]
+    ) -> str: ...
+
+    @overload
+    async def prompt(
+        self, text: str, *, args: object = None, result: TypeForm[T], **options: Unpack[Options]
+    ) -> T: ...
+
+    async def prompt(
+        self, text: str, *, args: object = None, result: Any = None, **options: Unpack[Options]
+    ) -> Any:
+        """Have the model follow `text`, in a fresh conversation. Untrusted text goes in `args`."""
+        label = one_line(str(text))
+        return await self._tasks.perform(Task("prompt", label, text, args, result, options))
+
+    @overload
+    async def map(
+        self,
+        function: Callable[[Item], Awaitable[T]],
+        items: Iterable[Item],
+        *,
+        concurrency: int = 8,
+        batch: bool = False,
+        return_exceptions: Literal[False] = False,
+    ) -> list[T]: ...
+
+    @overload
+    async def map(
+        self,
+        function: Callable[[Item], Awaitable[T]],
+        items: Iterable[Item],
+        *,
+        concurrency: int = 8,
+        batch: bool = False,
+        return_exceptions: bool,
+    ) -> list[T | Exception]: ...
+
+    @overload
+    async def map(
+        self,
+        function: Callable[[Item], Plain],
+        items: Iterable[Item],
+        *,
+        concurrency: int = 8,
+        batch: bool = False,
+        return_exceptions: Literal[False] = False,
+    ) -> list[Plain]: ...
+
+    @overload
+    async def map(
+        self,
+        function: Callable[[Item], Plain],
+        items: Iterable[Item],
+        *,
+        concurrency: int = 8,
+        batch: bool = False,
+        return_exceptions: bool,
+    ) -> list[Plain | Exception]: ...
+
+    async def map(
+        self,
+        function: Callable[[Item], Any],
+        items: Iterable[Item],
+        *,
+        concurrency: int = 8,
+        batch: bool = False,
+        return_exceptions: bool = False,
+    ) -> list[Any]:
+        """Call a function with each item, and give the results in the order of the items.
+
+        If some fail, the others finish, and `MapError` then carries every outcome.
+        `batch` sends the items' model calls through the Message Batches API, at half price.
+        """
+        from flue_client.runtime.map import Map
+
+        work = Map(self._run, self._steps, function, items, concurrency)
+        return await work.run(batch=batch, return_exceptions=return_exceptions)
+
+    @overload
+    async def step(self, name: str, function: Callable[..., Awaitable[T]], *args: object) -> T: ...
+
+    @overload
+    async def step(self, name: str, function: Callable[..., T], *args: object) -> T: ...
+
+    async def step(self, name: str, function: Callable[..., Any], *args: object) -> Any:
+        """Call a function and record its result, so that a resumed run does not repeat it.
+
+        The result is JSON values, or whatever type the function's annotation names.
+        """
+        if not callable(function):
+            raise ConfigError(
+                f"step({name!r}) takes a function and then its arguments, not a call."
+            )
+        returns = Returns(function)
+
+        async def perform() -> Any:
+            return returns.checked(await call_function(function, *args), f"The step {name!r}")
+
+        inputs = {"name": name, "args": as_json_values(args, f"The arguments of step {name!r}")}
+        return await self._steps.run(Step("step", name, inputs), perform, returns.adapter)

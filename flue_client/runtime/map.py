@@ -1,0 +1,204 @@
+"""`flue.map`: one function over many items, each a step of its own."""
+
+from __future__ import annotations
+
+import asyncio
+import dataclasses
+import json
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from contextvars import ContextVar
+from pathlib import PurePath
+from typing import TYPE_CHECKING, Annotated, Any
+
+from pydantic import BaseModel, PlainSerializer, TypeAdapter
+from pydantic_core import to_jsonable_python
+
+from flue_client.agents.limits import BudgetSpent
+from flue_client.core.errors import ConfigError, FlueError, MapError
+from flue_client.core.formatting import counted
+from flue_client.core.keys import digest
+from flue_client.core.signatures import Returns, call_function
+from flue_client.core.terminal import one_line
+from flue_client.engine.steps import Step, Steps
+from flue_client.events import MapStarted, Stopped
+from flue_client.models.service import detour
+from flue_client.project.tracebacks import describe
+from flue_client.runtime import state
+
+if TYPE_CHECKING:
+    from flue_client.runtime.run import Run
+
+# No other item would fare better, so these are not one item's failure.
+_ENDS_THE_RUN = (BudgetSpent, Stopped, SystemExit)
+# The record has each result with its item.
+_AS_COUNT: TypeAdapter[list[Any]] = TypeAdapter(Annotated[Any, PlainSerializer(len)])
+
+
+class Map:
+    def __init__(
+        self,
+        run: Run,
+        steps: Steps,
+        function: Callable[[Any], Any],
+        items: Iterable[Any],
+        concurrency: int,
+    ) -> None:
+        if not callable(function):
+            kind = type(function).__name__
+            raise ConfigError(f"map() takes the function first, and got a {kind}.")
+        if isinstance(items, str | bytes) or not isinstance(items, Iterable):
+            raise ConfigError(f"map() takes a list of items, and got a {type(items).__name__}.")
+        if not isinstance(concurrency, int) or concurrency < 1:
+            raise ConfigError(f"concurrency must be a whole number above 0, not {concurrency!r}.")
+        self._run = run
+        self._steps = steps
+        self._function = function
+        self._name = getattr(getattr(function, "func", function), "__name__", "function")
+        self._returns = Returns(function)
+        self._items = list(items)
+        self._free = asyncio.Semaphore(concurrency)
+        self._results: list[Any] = [None] * len(self._items)
+        self._failures: dict[int, BaseException] = {}
+        self._fatal: BaseException | None = None
+
+    async def run(self, *, batch: bool, return_exceptions: bool) -> list[Any]:
+        async def perform() -> list[Any]:
+            self._run.events.emit(MapStarted(len(self._items)))
+            async with AsyncExitStack() as stack:
+                if batch:
+                    await stack.enter_async_context(self._run.batches.taking_over(_away))
+                await self._run_items()
+            if self._fatal:
+                raise self._fatal
+            if self._failures and not return_exceptions:
+                raise self._error() from self._failures[min(self._failures)]
+            return self._results
+
+        label = f"{self._name} over {counted(len(self._items), 'item')}"
+        step = Step("map", label, {"function": self._name}, always=True)
+        return await self._steps.run(step, perform, _AS_COUNT)
+
+    async def _run_items(self) -> None:
+        # An item that was replayed whole would leave the state without its changes.
+        changed, revision = state.watch(self._run), self._steps.revision()
+        like = Step("item", "", revision=revision, independent=True, left_traces=changed)
+        working = self._run.batches.working if detour.get() else set()
+        async with asyncio.TaskGroup() as group:
+            for index, item in enumerate(self._items):
+                slot = _Slot(self._free, working)
+                await slot.take()
+                if self._fatal:
+                    slot.release()
+                    break
+                group.create_task(self._run_item(index, _step(like, index, item), slot))
+
+    async def _run_item(self, index: int, step: Step, slot: _Slot) -> None:
+        if detour.get():
+            _slots.set((slot, *_slots.get()))
+        try:
+            self._results[index] = await self._steps.run(
+                step,
+                lambda: call_function(self._function, self._items[index]),
+                self._returns.adapter,
+            )
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            self._results[index] = self._failures[index] = error
+            if BaseExceptionGroup("", [error]).subgroup(_ENDS_THE_RUN):
+                self._fatal = self._fatal or error
+        finally:
+            slot.close()
+
+    def _error(self) -> MapError:
+        failures = dict(sorted(self._failures.items()))
+        index, first = next(iter(failures.items()))
+        error = MapError(
+            f"{len(failures):,} of {len(self._items):,} items failed, "
+            f"first {_label(index, self._items[index])}: {describe(first)}",
+            self._results,
+            failures,
+        )
+        codes = {each.exit_code if isinstance(each, FlueError) else 1 for each in failures.values()}
+        error.exit_code = min(codes)
+        return error
+
+
+class _Slot:
+    """An item's share of the concurrency. `working` has the slots that are held or wanted."""
+
+    def __init__(self, free: asyncio.Semaphore, working: set[object]) -> None:
+        self._free = free
+        self._working = working
+        self._taking = asyncio.Lock()
+        self._held = self._closed = False
+
+    async def take(self) -> None:
+        async with self._taking:
+            if self._held or self._closed:
+                return
+            self._working.add(self)
+            try:
+                self._held = await self._free.acquire()
+            finally:
+                if not self._held:
+                    self._working.discard(self)
+            if self._closed:
+                self.release()
+
+    def close(self) -> None:
+        """A task that the item left behind must not take the slot again."""
+        self._closed = True
+        self.release()
+
+    def release(self) -> None:
+        if self._held:
+            self._held = False
+            self._working.discard(self)
+            self._free.release()
+
+
+_slots: ContextVar[tuple[_Slot, ...]] = ContextVar("slots", default=())
+"""Of the current item, then of those around it."""
+
+
+@asynccontextmanager
+async def _away() -> AsyncIterator[None]:
+    """Lets other items work while this one waits for a batch."""
+    for slot in _slots.get():
+        slot.release()
+    yield
+    for slot in _slots.get():
+        await slot.take()
+
+
+def _step(like: Step, index: int, item: object) -> Step:
+    """An item is known by its value, so that a resume copes with a list that has changed."""
+    label = _label(index, item)
+    try:
+        text = json.dumps(item, default=_plain)
+    except (TypeError, ValueError, RecursionError):
+        # Nothing shows that it is the same item, so only the steps inside it can be replayed.
+        return dataclasses.replace(like, label=label, inputs={"index": index}, always=True)
+    return dataclasses.replace(like, label=label, inputs={"item": digest(text)})
+
+
+def _plain(value: Any) -> Any:
+    """One level at a time, since Pydantic would use up an iterator that it came across."""
+    if isinstance(value, BaseModel):
+        return dict(value)
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, set | frozenset):
+        return sorted(value)
+    if isinstance(value, Iterator):
+        raise TypeError
+    return to_jsonable_python(value)
+
+
+def _label(index: int, item: object) -> str:
+    if isinstance(item, str | int | PurePath):
+        return one_line(str(item), 60)
+    number = getattr(item, "number", None)
+    return f"#{number}" if isinstance(number, int) else f"at index {index}"

@@ -1,0 +1,193 @@
+"""`flue.state`: JSON values that a workflow keeps from one run to the next."""
+
+from __future__ import annotations
+
+import asyncio
+import copy
+import hashlib
+import json
+import math
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING, Any
+
+from flue_client.core.errors import ConfigError, FlueError, StateConflict
+from flue_client.events import StateConflicted, StateLoaded
+from flue_client.gate import Write
+from flue_client.github_api.repository import find_repository
+
+if TYPE_CHECKING:
+    from flue_client.runtime.run import Run
+
+Values = dict[str, Any]
+
+MAX_BYTES = 20_000_000
+MAX_DEPTH = 50
+_RACES = 20
+_ABSENT: Any = object()
+
+
+class State:
+    def __init__(self, run: Run) -> None:
+        """Begins where the earlier attempts at this run did, or else with what is kept."""
+        self._run = run
+        in_actions = os.environ.get("GITHUB_ACTIONS") == "true" and not run.options.store
+        self._keeper = _InRef(run) if in_actions else _InStore(run)
+        earlier = run.resume.history.outside_steps
+        seen = [e.values for e in earlier if isinstance(e, StateLoaded | StateConflicted)]
+        self.base = seen[-1] if seen else self._keeper.load()
+        if not seen:
+            run.events.emit(StateLoaded(self.base, step=None))
+        self.values: Values = copy.deepcopy(self.base)
+
+    async def save(self) -> None:
+        _check(self.values, "flue.state", MAX_DEPTH)
+        text = json.dumps(self._run.events.secrets.redact(self.values))
+        if len(text) > MAX_BYTES:
+            raise ConfigError(f"flue.state has grown past {MAX_BYTES // 10**6} MB; keep less.")
+        base, ours = self.base, json.loads(text)
+        if _same(base, ours):
+            return
+
+        def merged(theirs: Values) -> Values:
+            try:
+                return dict(_merge(base, ours, theirs, "flue.state"))
+            except StateConflict:
+                self._run.events.emit(StateConflicted(theirs, ours, step=None))
+                raise
+
+        details = {
+            "changed": {k: v for k, v in ours.items() if not _same(v, base.get(k, _ABSENT))},
+            "removed": [key for key in base if key not in ours],
+        }
+        write = Write("state", "save", self._run.name, details)
+        await self._run.gate.send(write, lambda: self._keeper.update(merged), pretend=lambda: None)
+
+
+def watch(run: Run) -> Callable[[], bool]:
+    """Tells whether the state has been changed since this call."""
+    before = copy.deepcopy(run.state.values) if run.state else None
+    changed = False
+
+    def has_changed() -> bool:
+        nonlocal changed
+        if run.state and not changed:
+            changed = run.state.values != (run.state.base if before is None else before)
+        return changed
+
+    return has_changed
+
+
+class _InStore:
+    """Two logs take turns, so that they stay short and one is whole wherever a crash falls."""
+
+    def __init__(self, run: Run) -> None:
+        repository = find_repository(run.root)
+        owner = repository.git_url.lower() if repository else str(run.options.clone_of or run.root)
+        name = hashlib.sha256(json.dumps([owner, run.name]).encode()).hexdigest()[:32]
+        self._store = run.store
+        self._logs = [f"state/{name}-{turn}" for turn in (0, 1)]
+
+    def load(self) -> Values:
+        # Without the lock, both logs could be caught while they are being replaced.
+        while (latest := self._latest()) != self._latest():
+            pass
+        return latest[1]
+
+    async def update(self, change: Callable[[Values], Values]) -> None:
+        try:
+            async with self._store.lock(self._logs[0]), self._store.lock(self._logs[1]):
+                version, values = self._latest()
+                entry = json.dumps([version + 1, change(values)]).encode()
+                self._store.delete(self._logs[version % 2])
+                self._store.append(self._logs[version % 2], entry)
+        except OSError as error:
+            raise FlueError(
+                f"flue.state cannot be saved ({error}); mend that and resume."
+            ) from None
+
+    def _latest(self) -> tuple[int, Values]:
+        found: list[tuple[int, Values]] = [(0, {})]
+        for log in self._logs:
+            try:
+                entries = map(json.loads, self._store.read(log))
+                found += [(int(version), dict(values)) for version, values in entries]
+            except (ValueError, TypeError):
+                raise ConfigError(f"The state in {log} is damaged; delete it.") from None
+        return max(found, key=lambda entry: entry[0])
+
+
+class _InRef:
+    def __init__(self, run: Run) -> None:
+        self._connection = run.connection
+        self._workflow = run.name
+
+    def load(self) -> Values:
+        from flue_client.github.state import load_state
+
+        # `flue.state` is not awaited, and this thread's event loop is the one that asks for it.
+        with ThreadPoolExecutor(1) as thread:
+            loading = load_state(self._connection, self._workflow)
+            return thread.submit(asyncio.run, loading).result().values
+
+    async def update(self, change: Callable[[Values], Values]) -> None:
+        from flue_client.github.state import load_state, save_state
+        from flue_client.github_api.remote import RefMoved
+
+        for races_left in reversed(range(_RACES)):
+            stored = await load_state(self._connection, self._workflow)
+            values = change(stored.values)
+            try:
+                await save_state(self._connection, self._workflow, values, version=stored.version)
+                return
+            except RefMoved:
+                if not races_left:
+                    raise
+
+
+def _merge(base: Any, ours: Any, theirs: Any, place: str) -> Any:
+    """Key by key, at every depth."""
+    if _same(ours, base):
+        return theirs
+    if _same(theirs, base):
+        return ours
+    if isinstance(ours, dict) and isinstance(theirs, dict):
+        sides = (base if isinstance(base, dict) else {}, ours, theirs)
+        merged = {}
+        for key in theirs | ours:
+            before, mine, other = (side.get(key, _ABSENT) for side in sides)
+            merged[key] = _merge(before, mine, other, f"{place}[{key!r}]")
+        return {key: value for key, value in merged.items() if value is not _ABSENT}
+    # Two runs that both count from 5 to 6, or both append "failed", do not agree.
+    if _same(ours, theirs) and type(ours) not in (int, float, list):
+        return ours
+    raise StateConflict(
+        f"Another run changed {place} while this one did, so nothing was saved; "
+        "resume this run, and it makes its changes on top of the other's."
+    )
+
+
+def _same(one: Any, other: Any) -> bool:
+    """As `==`, but `True` is not `1`."""
+    if one is _ABSENT or other is _ABSENT:
+        return one is other
+    return json.dumps(one, sort_keys=True) == json.dumps(other, sort_keys=True)
+
+
+def _check(value: object, place: str, depth: int) -> None:
+    """JSON would quietly turn the key 7 into "7", which the next run would not find."""
+    if not depth:
+        raise ConfigError(f"flue.state is nested more than {MAX_DEPTH} deep.")
+    if isinstance(value, dict):
+        for key, item in value.items():
+            if not isinstance(key, str):
+                raise ConfigError(f"{place} has the key {key!r}; keys must be text, so use str().")
+            _check(item, f"{place}[{key!r}]", depth - 1)
+    elif isinstance(value, list | tuple):
+        for index, item in enumerate(value):
+            _check(item, f"{place}[{index}]", depth - 1)
+    elif isinstance(value, float) and not math.isfinite(value):
+        raise ConfigError(f"{place} is {value}, which JSON cannot hold.")
+    elif not isinstance(value, str | int | float | None):
+        raise ConfigError(f"{place} is a {type(value).__name__}, which JSON cannot hold.")

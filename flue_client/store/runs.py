@@ -1,0 +1,73 @@
+"""The runs in a store: naming them, finding them and pruning them."""
+
+import os
+import re
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from flue_client.core.errors import ConfigError, nearest
+from flue_client.events import RunStarted
+from flue_client.store.journal import read_journal
+from flue_client.store.logs import Locked, Store
+
+KEPT_DAYS = 30
+_FOLDER = "runs"
+
+
+def log_of(run_id: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_-]{1,200}", run_id):
+        raise ConfigError(f"{run_id!r} cannot name a run; use letters, digits, - and _.")
+    return f"{_FOLDER}/{run_id}"
+
+
+def new_run_id() -> str:
+    return f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(3).hex()}"
+
+
+def run_ids(store: Store) -> list[str]:
+    """The one that was written to last comes first."""
+    logs = store.logs(_FOLDER)
+    return [log.partition("/")[2] for log in sorted(logs, key=logs.__getitem__, reverse=True)]
+
+
+def beginnings(store: Store) -> Iterator[tuple[float, RunStarted]]:
+    """When and how each run began, the latest first. Records that do not open are left out."""
+    for run_id in run_ids(store):
+        with suppress(ConfigError):
+            at, event = next(read_journal(store.read(log_of(run_id)), run_id), (0, None))
+            if isinstance(event, RunStarted):
+                yield at, event
+
+
+def find_run(
+    store: Store, name: str | None, *, root: Path | None = None, workflow: str | None = None
+) -> str:
+    """The run whose id is or begins with `name`; without one the latest, from `root` if any is."""
+    if name:
+        known = run_ids(store)
+        found = [name] if name in known else [each for each in known if each.startswith(name)]
+        if len(found) > 1:
+            raise ConfigError(f"{name!r} begins {len(found)} runs' ids; `flue runs` lists them.")
+        if not found:
+            raise ConfigError(f"There is no run {name!r}{nearest(name, known[:200])}")
+        return found[0]
+    elsewhere = None
+    for _, run in beginnings(store):
+        if workflow in (None, run.workflow):
+            if root is None or run.root == str(root):
+                return run.run_id
+            elsewhere = elsewhere or run.run_id
+    if not elsewhere:
+        raise ConfigError(f"No run{f' of {workflow}' if workflow else ''} has been recorded yet.")
+    return elsewhere
+
+
+async def prune(store: Store) -> None:
+    """Delete the records that nothing has been added to for `KEPT_DAYS`."""
+    for log, written in store.logs(_FOLDER).items():
+        if time.time() - written > KEPT_DAYS * 86_400:
+            with suppress(Locked, OSError):
+                async with store.lock(log, wait=False):
+                    store.delete(log)

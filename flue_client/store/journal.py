@@ -7,14 +7,12 @@ from typing import Any
 
 from flue_client import events
 from flue_client.core.errors import ConfigError
-from flue_client.core.usage import Usage
-from flue_client.events import Event, ModelRequested, Stopped, TextDelta
+from flue_client.events import Event, ModelRequested, Stopped
 from flue_client.store.logs import Store
+from flue_client.store.schema import FORMAT, NOT_STORED, from_entry, to_entry
 
-FORMAT = 1
-_KINDS = {kind.__name__: kind for kind in Event.__subclasses__()}
 _BEGINNINGS = (events.StepStarted, events.ToolStarted, events.WriteStarted, ModelRequested)
-_encode = json.JSONEncoder(separators=(",", ":"), default=lambda usage: usage.as_dict()).encode
+_encode = json.JSONEncoder(separators=(",", ":")).encode
 
 
 class Journal:
@@ -31,9 +29,8 @@ class Journal:
             # Nothing new may begin unrecorded, but what is under way may end.
             if isinstance(event, _BEGINNINGS):
                 raise self._fault
-        elif not isinstance(event, TextDelta | ModelRequested):
-            at = round(time.time(), 3)
-            self._append({"type": type(event).__name__, "at": at, **vars(event)})
+        elif not isinstance(event, NOT_STORED):
+            self._append(to_entry(round(time.time(), 3), event))
 
     def put_blob(self, name: str, data: bytes) -> None:
         try:
@@ -67,7 +64,7 @@ def read_journal(lines: Iterable[bytes], name: str) -> Iterator[tuple[float, Eve
         try:
             entry = json.loads(line)
             if number > 1:
-                yield entry.pop("at"), _event(entry)
+                yield from_entry(entry)
             elif entry["format"] > FORMAT:
                 raise ConfigError(
                     f"{name} has format {entry['format']}, and this flue reads up to {FORMAT}; "
@@ -75,9 +72,3 @@ def read_journal(lines: Iterable[bytes], name: str) -> Iterator[tuple[float, Eve
                 )
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             raise ConfigError(f"{name} is not a record, or is damaged at line {number}.") from None
-
-
-def _event(entry: dict[str, Any]) -> Event:
-    if "usage" in entry:
-        entry["usage"] = Usage(**entry["usage"])
-    return _KINDS[entry.pop("type")](**entry)

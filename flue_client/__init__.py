@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from flue_client.runtime.runner import connect, run_workflow
     from flue_client.sandbox import ShellResult
     from flue_client.tools.base import ToolError
-    from flue_client.tools.mcp import MCPServer
+    from flue_client.tools.mcp_server import MCPServer
 else:
     __getattr__ = exports(
         __name__,
@@ -57,7 +57,7 @@ else:
             "runtime.runner": ["connect", "run_workflow"],
             "sandbox": ["ShellResult"],
             "tools.base": ["ToolError"],
-            "tools.mcp": ["MCPServer"],
+            "tools.mcp_server": ["MCPServer"],
             "core.usage": ["Usage"],
         },
     )

@@ -1,35 +1,20 @@
 """Where a job installs flue from."""
 
 import ipaddress
-import json
 import re
-from importlib import metadata
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from flue_client.core.errors import ConfigError
+from flue_client.core.extras import installed_origin
 
 _REMEDY = "pass --source git+https://HOST/OWNER/flue-client@COMMIT"
 
 
 def installed_source(root: Path) -> str:
-    return checked_source(installed_origin(), root)
-
-
-def installed_origin() -> str:
-    """Where this copy came from, as its installer noted it (PEP 610)."""
-    try:
-        origin = json.loads(metadata.distribution("flue-client").read_text("direct_url.json") or "")
-    except (metadata.PackageNotFoundError, ValueError):
-        raise ConfigError(
-            f"This copy of flue does not say where it came from; {_REMEDY}."
-        ) from None
-    url = origin["url"]
-    if vcs := origin.get("vcs_info"):
-        url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
-    if folder := origin.get("subdirectory"):
-        url += f"#subdirectory={folder}"
-    return str(url)
+    if not (origin := installed_origin()):
+        raise ConfigError(f"This copy of flue does not say where it came from; {_REMEDY}.")
+    return checked_source(origin, root)
 
 
 def checked_source(source: str, root: Path) -> str:

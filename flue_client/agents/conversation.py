@@ -1,19 +1,16 @@
 """An append-only history. It changes only through events, so stored events rebuild it."""
 
-import hashlib
-import json
 from dataclasses import dataclass, field
 from typing import Any
 
 from flue_client.events import Event, MessageAdded, SetupChanged, ToolFinished, ToolStarted
-from flue_client.models.base import Block, Message, text_block
+from flue_client.models.base import Block, Message, estimate_tokens, text_block
 
 CHANGES = (MessageAdded, SetupChanged, ToolFinished, ToolStarted)
 ENDINGS = ("finish", "give_up")
 UNKNOWN = "This call was interrupted, and its outcome is unknown. Check before you repeat it."
 _THINKING = ("thinking", "redacted_thinking")
 _PREDICTABLE = ("write", "edit", "finish")
-_IMAGE_TOKENS = 1600
 
 
 @dataclass
@@ -111,21 +108,6 @@ class Conversation:
 def without_thinking(message: Message) -> Message:
     """Thinking is bound to the model, system prompt, tools and history that produced it."""
     return {**message, "content": [b for b in message["content"] if b["type"] not in _THINKING]}
-
-
-def estimate_tokens(content: str | list[Block]) -> int:
-    if isinstance(content, str):
-        return len(content) // 3
-    return sum(
-        _IMAGE_TOKENS
-        if block["type"] == "image"
-        else estimate_tokens(block["content"] if block["type"] == "tool_result" else str(block))
-        for block in content
-    )
-
-
-def digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]
 
 
 def _binding(setup: SetupChanged) -> tuple[object, ...]:

@@ -1,21 +1,21 @@
 """The one loop, for skills, prompts, sessions, agents and subagents alike."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 
 from pydantic import ValidationError
 
 from flue_client.agents.calls import ToolRunner
-from flue_client.agents.clock import off_the_clock, on_the_clock
+from flue_client.agents.clock import on_the_clock
 from flue_client.agents.compaction import COMPACT_AT, summarise
-from flue_client.agents.conversation import ENDINGS, UNKNOWN, Conversation, digest
+from flue_client.agents.conversation import ENDINGS, UNKNOWN, Conversation
 from flue_client.agents.limits import Limits
 from flue_client.agents.results import FINISH, GIVE_UP, Accepted, Expected
 from flue_client.core.errors import GaveUp, ModelError, ResultError, field_errors
+from flue_client.core.keys import digest
 from flue_client.events import Event, MessageAdded, Note, OutputSaved, SetupChanged, ToolFinished
 from flue_client.models.base import Block, ContextFull, Effort, Reply, Request, text_block
-from flue_client.models.service import Models, detour
+from flue_client.models.service import Models
 from flue_client.tools.base import Tool
 from flue_client.workspace.workspace import Workspace
 
@@ -39,12 +39,15 @@ class Setup:
     """Whether the tools may work on the checkout."""
 
 
+SetupSource = Callable[[], Awaitable[Setup]]
+
+
 @dataclass
 class Loop:
     models: Models
     workspace: Workspace
     conversation: Conversation
-    setup: Callable[[], Awaitable[Setup]]
+    setup: SetupSource
     """Asked before every request."""
     task: list[Block]
     expected: Expected
@@ -53,7 +56,7 @@ class Loop:
     """Gets each event that changes the conversation, if the conversation outlives the call."""
     _notices: list[str] = field(default_factory=list)
     _corrections: int = 0
-    _in_a_batch: bool = False
+    _repeats_request: bool = False
     """Whether an earlier attempt may have sent the next request, which must then stay as it is."""
 
     async def run(self, earlier: Sequence[Event] = ()) -> Accepted:
@@ -70,8 +73,7 @@ class Loop:
                 if accepted := await self._act(setup):
                     return accepted
                 setup = await self.setup()
-                with off_the_clock() if detour.get() else nullcontext():
-                    await self._ask(setup)
+                await self._ask(setup)
 
     async def _act(self, setup: Setup) -> Accepted | None:
         """Do what the last reply asks for. Returns the result, once there is one."""
@@ -93,14 +95,14 @@ class Loop:
         self._adopt(setup)
         if not self.conversation.paused:
             self._notices += filter(None, [self.limits.next_turn()])
-            if not self._in_a_batch:
+            if not self._repeats_request:
                 self._say(*map(text_block, self._notices))
                 self._notices.clear()
             if self._nears_window(setup):
                 await self._compact(setup)
         else:
             self.limits.next_turn()
-        self._in_a_batch = False
+        self._repeats_request = False
         try:
             reply = await self._complete(setup)
         except ContextFull:
@@ -135,8 +137,9 @@ class Loop:
             if isinstance(event, OutputSaved):
                 await self.workspace.ready()
                 await self.workspace.sandbox.write(event.path, event.text.encode())
-        asked = self.conversation.messages[-1]["role"] == "user"
-        self._in_a_batch = bool(detour.get()) and asked and not self.conversation.open_calls
+        user_spoke_last = self.conversation.messages[-1]["role"] == "user"
+        awaited_reply = user_spoke_last and not self.conversation.open_calls
+        self._repeats_request = awaited_reply and self.models.replies_survive_interruption
         for call in self.conversation.open_calls:
             started = call["id"] in self.conversation.started_calls
             if started and not self._runner(setup).repeatable(call):
@@ -174,7 +177,8 @@ class Loop:
             return
         instructions = self.workspace.events.secrets.redact(setup.instructions)
         system = before.system if before else list(filter(None, (setup.system, instructions)))
-        now = (setup.model, system, instructions, digest(_definitions(setup)))
+        # The model sees a schema's keys in their order, so another order is another tool.
+        now = (setup.model, system, instructions, digest(*_definitions(setup), sort_keys=False))
         if before and before.instructions != instructions:
             self._say(text_block(_new_instructions(setup)))
         if not before or now != (before.model, before.system, before.instructions, before.tools):

@@ -6,16 +6,16 @@ from typing import Any, TypeVar
 
 from flue_client.agents.conversation import Conversation
 from flue_client.agents.definition import Agent, find_agent
+from flue_client.agents.delegation import subagent_tool
 from flue_client.agents.hooks import Used, collecting
 from flue_client.agents.instructions import repository_notes, system_prompt
 from flue_client.agents.loop import Setup
-from flue_client.agents.task import Options, Tasks, check_effort
+from flue_client.agents.task import Options, check_effort
+from flue_client.agents.task_runner import TaskContext, TaskRunner
 from flue_client.core.errors import ConfigError
 from flue_client.events import Note, current_step
 from flue_client.models.providers import full_name
-from flue_client.runtime.run import Run
 from flue_client.tools.base import Tool
-from flue_client.tools.task import subagent_tool
 from flue_client.tools.toolbox import DEFAULT_TOOLS, ToolSpec
 
 T = TypeVar("T")
@@ -23,9 +23,9 @@ T = TypeVar("T")
 ROLE = "Your last message in each turn is your reply, and is passed on exactly as you write it."
 
 
-def resolve_agent(run: Run, given: Agent | Callable[..., str] | str) -> Agent:
+def resolve_agent(context: TaskContext, given: Agent | Callable[..., str] | str) -> Agent:
     if isinstance(given, str):
-        return find_agent(run.agents, given)
+        return find_agent(context.agents(), given)
     return given if isinstance(given, Agent) else Agent(given)
 
 
@@ -33,7 +33,7 @@ def resolve_agent(run: Run, given: Agent | Callable[..., str] | str) -> Agent:
 class Rendering:
     """One agent in one conversation. The loop calls it before every request."""
 
-    tasks: Tasks
+    tasks: TaskRunner
     agent: Agent
     id: str
     data: dict[str, Any]
@@ -54,7 +54,7 @@ class Rendering:
             await self._enter_sandbox()
         self._in_sandbox = in_sandbox
         parts = [
-            repository_notes(self.tasks.run.agents_md) if in_sandbox else "",
+            repository_notes(self.tasks.context.agents_md) if in_sandbox else "",
             *map(self._skill, _distinct(used.skills)),
             instructions,
             self.options.get("instructions") or "",
@@ -67,13 +67,13 @@ class Rendering:
             effort=self.options.get("effort") or effort,
             in_sandbox=in_sandbox,
         )
-        return await self.tasks.equip(setup, specs, self.options)
+        return await self.tasks.with_tools(setup, specs, self.options)
 
     async def _enter_sandbox(self) -> None:
         await self.tasks.workspace.ready()
         if self._in_sandbox is False and (step := current_step.get()):
             # The step began as one that leaves the checkout alone, and a resume counted on that.
-            self.tasks.run.resume.diverge(step, self.tasks.workspace.name)
+            self.tasks.context.resume.diverge(step, self.tasks.workspace.name)
 
     def _call_function(self) -> tuple[str, Used]:
         arguments = self.agent.arguments(self.id, self.data)
@@ -103,22 +103,23 @@ class Rendering:
         withheld = [spec for spec in specs if isinstance(spec, str) and spec not in self.granted]
         if withheld and withheld != self._withheld:
             text = f"{self.agent.name} works without {', '.join(withheld)}, as its caller does."
-            self.tasks.run.events.emit(Note(text, warning=True))
+            self.tasks.workspace.events.emit(Note(text, warning=True))
         self._withheld = withheld
         return [spec for spec in specs if spec not in withheld]
 
     def _skill(self, name: str) -> str:
-        skill = self.tasks.run.skills.get(name)
+        skill = self.tasks.context.skills.get(name)
         return f"Follow this skill where it applies, {skill.path}:\n{skill.body}"
 
     def _subagent(self, given: Agent | str, data: dict[str, Any], granted: list[str]) -> Tool:
-        agent = resolve_agent(self.tasks.run, given)
+        agent = resolve_agent(self.tasks.context, given)
 
-        def fresh() -> Rendering:
-            return Rendering(self.tasks, agent, self.id, data, Conversation(), {}, granted)
+        def setup_for(conversation: Conversation) -> Rendering:
+            return Rendering(self.tasks, agent, self.id, data, conversation, {}, granted)
 
-        fresh()._call_function()  # Its mistakes are the author's to mend, not the model's.
-        return subagent_tool(self.tasks, agent, fresh, self.options)
+        # Called now, since its mistakes are the author's to mend, not the model's.
+        setup_for(Conversation())._call_function()
+        return subagent_tool(self.tasks.perform, agent, setup_for, self.options)
 
 
 def _distinct(items: Sequence[T]) -> list[T]:

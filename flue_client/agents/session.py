@@ -15,8 +15,9 @@ from flue_client.agents.definition import Agent
 from flue_client.agents.instructions import as_json_values, skill_instructions
 from flue_client.agents.rendering import Rendering, resolve_agent
 from flue_client.agents.streaming import stream
-from flue_client.agents.task import Options, Task, Tasks
-from flue_client.agents.transcript import Transcript
+from flue_client.agents.task import Options, Task
+from flue_client.agents.task_runner import TaskRunner
+from flue_client.agents.transcript import Transcript, Transcripts
 from flue_client.core.errors import ConfigError
 from flue_client.core.formatting import counted
 from flue_client.core.keys import digest
@@ -38,7 +39,8 @@ class Session:
 
     def __init__(
         self,
-        tasks: Tasks,
+        tasks: TaskRunner,
+        transcripts: Transcripts,
         id: str | int | None,
         agent: Agent | Callable[..., str] | str | None,
         data: Mapping[str, Any] | None,
@@ -46,15 +48,14 @@ class Session:
         if not isinstance(id, str | int | None):
             raise ConfigError(f"A session's id is text or a whole number, not {id!r}.")
         self.id = None if id is None else str(id)
-        self._tasks, self._run, self._steps = tasks, tasks.run, tasks.workspace.steps
-        self._agent = None if agent is None else resolve_agent(self._run, agent)
-        self._data = self._run.events.secrets.redact(as_json_values(data or {}, "data"))
+        self._tasks, self._steps, self._events = tasks, tasks.steps, tasks.workspace.events
+        self._agent = None if agent is None else resolve_agent(tasks.context, agent)
+        self._data = self._events.secrets.redact(as_json_values(data or {}, "data"))
         if not isinstance(self._data, dict) or (self._data and not self._agent):
             raise ConfigError("data is a dict of arguments for the function of a session's agent.")
         self._agent_name = self._agent.name if self._agent else None
-        self._transcript = self._run.transcripts.open(self._agent_name, self.id)
+        self._transcript = transcripts.open(self._agent_name, self.id)
         self._announced = self.id is None
-        self._run.awaits.watch(self)
 
     @overload
     async def prompt(
@@ -86,7 +87,7 @@ class Session:
         self, name: str, *, args: object = None, result: Any = None, **options: Unpack[Options]
     ) -> Any:
         """Have the model follow a skill from .agents/skills/, in this conversation."""
-        text = skill_instructions(self._run.skills.get(name))
+        text = skill_instructions(self._tasks.context.skills.get(name))
         return await self._send(Task("skill", name, text, args, result, options))
 
     def stream(
@@ -98,7 +99,7 @@ class Session:
         `StepFinished` with the result as JSON values. A failure is raised.
         """
         send = functools.partial(self.prompt, text, args=args, result=result, **options)
-        return stream(self._run.events, "prompt", send)
+        return stream(self._events, "prompt", send)
 
     async def history(self) -> list[Message]:
         """The messages so far, in the form of Anthropic's Messages API."""
@@ -134,9 +135,7 @@ class Session:
                 task = _for_agent(task, setup.agent, self._data)
             self._announce(data)
             with _Keeper(self._transcript, data) as keeper:
-                return await self._tasks.perform(
-                    task, setup=setup, conversation=conversation, keeper=keeper
-                )
+                return await self._tasks.perform(task, setup, conversation, keeper)
 
     @asynccontextmanager
     async def _turn(self) -> AsyncIterator[None]:
@@ -157,7 +156,7 @@ class Session:
     ) -> Rendering | None:
         if not self._agent:
             return None
-        id = self._run.id if self.id is None else self.id
+        id = self._transcript.run_id if self.id is None else self.id
         return Rendering(self._tasks, self._agent, id, data, conversation, options)
 
     def _initial_data(self) -> dict[str, Any]:
@@ -171,9 +170,9 @@ class Session:
         subject, count = f"the conversation {one_line(repr(self.id))}", len(self._transcript.calls)
         earlier = counted(count, "earlier message")
         text = f"Continuing {subject} ({earlier})." if count else f"Beginning {subject} anew."
-        self._run.events.emit(Note(text))
+        self._events.emit(Note(text))
         if self._data and self._data != data:
-            self._run.events.emit(Note("It keeps the data that it began with.", warning=True))
+            self._events.emit(Note("It keeps the data that it began with.", warning=True))
 
     def _inputs(self) -> dict[str, Any]:
         return {"session": self.id, "agent": self._agent_name, "after": self._transcript.position}

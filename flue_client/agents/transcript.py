@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import asyncio
-import hashlib
-import json
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any
 
 from flue_client.agents.conversation import CHANGES, Conversation, without_thinking
 from flue_client.core.keys import Keys, digest
+from flue_client.engine.history import History
 from flue_client.events import (
     CallBegan,
     CallsWithdrawn,
     ConversationCleared,
     Event,
+    Events,
     MessageAdded,
     SessionUsed,
     ToolFinished,
@@ -25,13 +26,23 @@ from flue_client.events import (
 )
 from flue_client.github_api.repository import find_repository
 from flue_client.store.journal import Journal, read_journal
+from flue_client.store.logs import Store
 
-if TYPE_CHECKING:
-    from flue_client.runtime.run import Run
+
+@dataclass(frozen=True)
+class TranscriptContext:
+    """What a run's conversations need of it."""
+
+    run_id: str
+    events: Events
+    store: Store
+    history: History
+    read_only: bool
+    """Whether stored conversations stay as they are, as in a dry run or a replay."""
 
 
 @dataclass
-class Call:
+class SessionCall:
     """One message to the conversation, and all that came of it."""
 
     run_id: str
@@ -47,49 +58,53 @@ class Call:
 class Transcripts:
     """The conversations of one run."""
 
-    def __init__(self, run: Run) -> None:
-        self._run = run
+    def __init__(self, context: TranscriptContext, root: Path, clone_of: Path | None) -> None:
+        self._context = context
+        self._root = root
+        self._clone_of = clone_of
         self._named: dict[str, Transcript] = {}
         self._keys = Keys()
 
     def open(self, agent: str | None, id: str | None) -> Transcript:
         """An id names a conversation within one repository and one agent."""
         if id is None:
-            return Transcript(self._run, self._keys.next(current_step.get(), agent), log=None)
-        name = hashlib.sha256(json.dumps([agent, id]).encode()).hexdigest()[:32]
+            return Transcript(self._context, self._keys.next(current_step.get(), agent), log=None)
+        name = digest(agent, id, length=32)
         if name not in self._named:
-            self._named[name] = Transcript(self._run, name, f"conversations/{self._place}-{name}")
+            log = f"conversations/{self._place}-{name}"
+            self._named[name] = Transcript(self._context, name, log)
         return self._named[name]
 
     @cached_property
     def _place(self) -> str:
-        repository = find_repository(self._run.root)
-        folder = self._run.options.clone_of or self._run.root
+        repository = find_repository(self._root)
+        folder = self._clone_of or self._root
         return digest(repository.full_name.lower() if repository else str(folder))
 
 
 class Transcript:
     """What a run knows of one conversation. Use it only inside `held()`."""
 
-    def __init__(self, run: Run, name: str, log: str | None) -> None:
+    def __init__(self, context: TranscriptContext, name: str, log: str | None) -> None:
         self.position = ""
         """Stands for the calls that this run has made so far, and what they were answered."""
-        self._run = run
+        self.run_id = context.run_id
+        self._context = context
         self._name = name
         self._log = log
         self._is_shared = log is not None
         self._journal: Journal | None = None
-        self._calls: list[Call] = []
+        self._calls: list[SessionCall] = []
         self._cleared: set[str] = set()
         self._met: set[str | None] = set()
         self._one_at_a_time = asyncio.Lock()
         self._recorded = [
             (step, used)
-            for step in run.resume.history.steps.values()
+            for step in context.history.steps.values()
             for used in step.events[:1]
             if isinstance(used, SessionUsed) and used.session == name
         ]
-        if log and (run.gate.dry_run or run.options.replay):
+        if log and context.read_only:
             self._read(log)
             self._log = None
 
@@ -98,9 +113,9 @@ class Transcript:
         """Waits for other callers, in this process and in others."""
         async with self._one_at_a_time, AsyncExitStack() as stack:
             if self._log:
-                await stack.enter_async_context(self._run.store.lock(self._log))
+                await stack.enter_async_context(self._context.store.lock(self._log))
                 self._read(self._log)
-                self._journal = Journal(self._run.store, self._log)
+                self._journal = Journal(self._context.store, self._log)
             self._catch_up()
             try:
                 yield
@@ -108,10 +123,10 @@ class Transcript:
                 self._catch_up()
 
     @property
-    def calls(self) -> list[Call]:
+    def calls(self) -> list[SessionCall]:
         """Without the last ones, if an earlier attempt made them and this one has not yet."""
         calls = list(self._calls)
-        while calls and calls[-1].run_id == self._run.id and calls[-1].step not in self._met:
+        while calls and calls[-1].run_id == self.run_id and calls[-1].step not in self._met:
             calls.pop()
         return calls
 
@@ -127,7 +142,7 @@ class Transcript:
 
         Returns those that it goes on from.
         """
-        self._run.events.emit(SessionUsed(self._name, data))
+        self._context.events.emit(SessionUsed(self._name, data))
         return self._add(current_step.get(), data, earlier)
 
     def end(self, step: str | None, events: list[Event], *, failed: bool) -> None:
@@ -137,7 +152,7 @@ class Transcript:
         self._advance(step, events)
 
     def clear(self) -> None:
-        self._run.events.emit(SessionUsed(self._name, {}))
+        self._context.events.emit(SessionUsed(self._name, {}))
         self._delete(current_step.get())
 
     def write(self, event: Event) -> None:
@@ -149,7 +164,7 @@ class Transcript:
         """Take in the replayed calls, also those inside a step that was replayed whole."""
         for recorded, used in self._recorded:
             step = recorded.key
-            holds = self._run.resume.history.steps.get(step) is recorded
+            holds = self._context.history.steps.get(step) is recorded
             if step in self._met or not (recorded.claimed and holds):
                 continue
             if recorded.start.kind == "clear":
@@ -172,7 +187,7 @@ class Transcript:
         if stale:
             self.write(CallsWithdrawn(len(stale), step=step))
         self._met.add(step)
-        self.write(CallBegan(self._run.id, None if standing else data, step=step))
+        self.write(CallBegan(self.run_id, None if standing else data, step=step))
         for event in events:
             if isinstance(event, CHANGES):
                 self.write(event)
@@ -182,8 +197,8 @@ class Transcript:
         if (own := self._call_name(step)) not in self._cleared:
             names = {own, *self._cleared, *(call.name for call in self._calls)}
             if self._log:
-                self._run.store.delete(self._log)
-                self._journal = Journal(self._run.store, self._log)
+                self._context.store.delete(self._log)
+                self._journal = Journal(self._context.store, self._log)
             self.write(ConversationCleared(sorted(names), step=step))
         self._advance(step, [])
 
@@ -193,13 +208,13 @@ class Transcript:
 
     def _read(self, log: str) -> None:
         self._calls, self._cleared = [], set()
-        for _, event in read_journal(self._run.store.read(log), log):
+        for _, event in read_journal(self._context.store.read(log), log):
             self._apply(event)
 
     def _apply(self, event: Event) -> None:
         match event:
             case CallBegan():
-                self._calls.append(Call(event.run_id, event.step, event.data))
+                self._calls.append(SessionCall(event.run_id, event.step, event.data))
             case CallsWithdrawn():
                 del self._calls[-event.count :]
             case ConversationCleared():
@@ -208,7 +223,7 @@ class Transcript:
                 self._calls[-1].events.append(event)
 
     def _call_name(self, step: str | None) -> str:
-        return Call(self._run.id, step, None).name
+        return SessionCall(self.run_id, step, None).name
 
 
 def _replies(events: Sequence[Event]) -> list[object]:
@@ -217,7 +232,7 @@ def _replies(events: Sequence[Event]) -> list[object]:
     return [without_thinking(message) for message in messages if message["role"] == "assistant"]
 
 
-def _goes_on_from(call: Call, events: list[Event]) -> bool:
+def _goes_on_from(call: SessionCall, events: list[Event]) -> bool:
     changes = [event for event in events if isinstance(event, CHANGES)]
     return bool(_replies(call.events)) and changes[: len(call.events)] == call.events
 

@@ -1,6 +1,5 @@
 """`flue init`"""
 
-import contextlib
 import shlex
 from pathlib import Path
 
@@ -8,6 +7,7 @@ import click
 
 from flue_client.cli import options
 from flue_client.core.errors import ConfigError
+from flue_client.core.extras import installed_origin
 from flue_client.core.terminal import plain
 
 _TRIALS = {
@@ -89,8 +89,4 @@ def _show(outcomes: dict[str, list[str]]) -> None:
 
 
 def _origin() -> str:
-    from flue_client.actions.source import installed_origin
-
-    with contextlib.suppress(ConfigError):
-        return shlex.quote(installed_origin())
-    return "PATH_TO_FLUE_CLIENT"
+    return shlex.quote(installed_origin() or "PATH_TO_FLUE_CLIENT")

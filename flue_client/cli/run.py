@@ -104,8 +104,8 @@ def find_workflow_or_agent(root: Path, name: str) -> Path | Agent:
 
 
 async def _send(agent: Agent, root: Path, context: click.Context, console: Console) -> object:
-    from flue_client.agents.message import send_message
     from flue_client.cli.console import Help
+    from flue_client.runtime.message import send_message
 
     own = [
         click.Option(

@@ -16,7 +16,6 @@ import click
 from flue_client import events
 from flue_client.agents.definition import Agent
 from flue_client.agents.hooks import use_model, use_sandbox, use_tool
-from flue_client.agents.limits import BudgetSpent
 from flue_client.agents.session import Session
 from flue_client.cli.console import Console
 from flue_client.cli.reading import line_editor, piped_line
@@ -24,6 +23,7 @@ from flue_client.cli.signals import INTERRUPTED
 from flue_client.core.errors import FlueError
 from flue_client.core.terminal import one_line, plain
 from flue_client.core.usage import Usage
+from flue_client.models.budget import BudgetSpent
 from flue_client.project.layout import find_root
 from flue_client.project.settings import load_settings
 from flue_client.project.tracebacks import user_traceback

@@ -93,3 +93,8 @@ def field_errors(error: ValidationError, limit: int = 10) -> str:
         for item in error.errors()[:limit]
     ]
     return "; ".join(problems).replace("Value error, ", "")
+
+
+def check_positive(name: str, value: object) -> None:
+    if value is not None and not (isinstance(value, int | float) and value > 0):
+        raise ConfigError(f"{name} must be a number above 0, not {value!r}.")

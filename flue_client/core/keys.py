@@ -17,8 +17,9 @@ class Keys:
         return f"{name}-{self._seen[name]}"
 
 
-def digest(*values: object) -> str:
-    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
+def digest(*values: object, length: int = 16, sort_keys: bool = True) -> str:
+    """A short hash of JSON values. Records and conversations store these, so it must not change."""
+    return hashlib.sha256(json.dumps(values, sort_keys=sort_keys).encode()).hexdigest()[:length]
 
 
 def digest_in(key: str) -> str:

@@ -13,6 +13,8 @@ Block = dict[str, Any]
 Message = dict[str, Any]
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
 
+_IMAGE_TOKENS = 1600
+
 
 @dataclass(frozen=True)
 class Request:
@@ -83,3 +85,14 @@ def tuning(variable: str, default: float) -> float:
 
 def text_block(text: str) -> Block:
     return {"type": "text", "text": text}
+
+
+def estimate_tokens(content: str | list[Block]) -> int:
+    if isinstance(content, str):
+        return len(content) // 3
+    return sum(
+        _IMAGE_TOKENS
+        if block["type"] == "image"
+        else estimate_tokens(block["content"] if block["type"] == "tool_result" else str(block))
+        for block in content
+    )

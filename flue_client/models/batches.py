@@ -1,16 +1,10 @@
 """Model requests at half price: each round of waiting requests becomes one batch."""
 
-from __future__ import annotations
-
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from contextvars import Context, copy_context
-from functools import partial
-from typing import TYPE_CHECKING
 
-from flue_client.agents.conversation import estimate_tokens
 from flue_client.core.errors import ConfigError, LimitError, ModelError
 from flue_client.core.formatting import counted
 from flue_client.core.keys import digest
@@ -20,20 +14,19 @@ from flue_client.events import (
     BatchEntryUsed,
     BatchSubmitted,
     Event,
+    Events,
     ModelRequested,
     ModelUsed,
     Note,
     Stopped,
     current_step,
 )
-from flue_client.models.base import Reply, Request, TransientError, text_block
+from flue_client.models.base import Reply, Request, TransientError, estimate_tokens, text_block
 from flue_client.models.batch_api import BatchApi, Outcome
+from flue_client.models.budget import Budget
 from flue_client.models.deadline import job_deadline
 from flue_client.models.pricing import priced
-from flue_client.models.service import check_finished, detour, pauses
-
-if TYPE_CHECKING:
-    from flue_client.runtime.run import Run
+from flue_client.models.service import Models, check_finished, pauses
 
 ATTEMPTS = 4
 SETTLE_SECONDS = 0.05
@@ -41,7 +34,7 @@ SETTLE_SECONDS = 0.05
 LINGER_SECONDS = 20.0
 FIRST_GUESS_OF_OUTPUT_TOKENS = 4000
 
-Away = Callable[[], AbstractAsyncContextManager[None]]
+WhileWaiting = Callable[[], AbstractAsyncContextManager[None]]
 
 
 class OutOfTime(LimitError, Stopped):
@@ -49,13 +42,26 @@ class OutOfTime(LimitError, Stopped):
 
 
 class Batches:
-    """One for a run, so that its maps share the rounds and the budget."""
+    """Gathers requests into batches. A run has one, so that its maps share rounds and budget."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(
+        self,
+        models: Models,
+        events: Events,
+        budget: Budget,
+        earlier: Iterable[Event],
+        *,
+        job_minutes: int,
+        scripted: bool,
+    ) -> None:
+        """`earlier` has the events of earlier attempts, whose batches need not be sent again."""
         self.working: set[object] = set()
         """Whoever may yet add a request to this round."""
-        self._run = run
-        self._deadline = job_deadline(run.settings.ci.timeout)
+        self._models = models
+        self._events = events
+        self._budget = budget
+        self._scripted = scripted
+        self._deadline = job_deadline(job_minutes)
         self._output_tokens = FIRST_GUESS_OF_OUTPUT_TOKENS
         self._maps = 0
         self._rounds: asyncio.Task[None] | None = None
@@ -65,18 +71,16 @@ class Batches:
         """The batch of each entry that is paid for, and whose outcome no step has taken."""
         self._known: set[str] = set()
         self._billed: set[str] = set()
-        for event in run.resume.history.outside_steps:
+        for event in earlier:
             self._remember(event)
 
     @asynccontextmanager
-    async def taking_over(self, away: Away) -> AsyncIterator[None]:
-        """The block's requests go into batches, and each waits inside `away`."""
-        token = detour.set(partial(self._complete, away))
+    async def serving(self) -> AsyncIterator[None]:
+        """Surrounds a map. When the last one ends, nothing waits for a batch any more."""
         self._maps += 1
         try:
             yield
         finally:
-            detour.reset(token)
             self._maps -= 1
             if not self._maps and (rounds := self._rounds):
                 self._rounds = None
@@ -85,15 +89,16 @@ class Batches:
                 rounds.cancel()
                 await asyncio.wait([rounds])
 
-    async def _complete(self, away: Away, request: Request) -> Reply:
+    async def complete(self, request: Request, while_waiting: WhileWaiting) -> Reply:
+        """Get the reply from a batch. Each wait for one happens inside `while_waiting()`."""
         if not request.model.startswith("anthropic/"):
             raise ConfigError(f"batch=True needs an anthropic/ model, not {request.model}.")
-        if self._run.options.provider:  # A test's script answers at once.
-            return await asyncio.create_task(self._run.models.complete(request), context=_direct())
+        if self._scripted:  # A test's script answers at once.
+            return await self._models.stream(request)
         # The same in every attempt at the run, which is how a resume finds its reply.
         entry = digest(current_step.get(), vars(request))
         for _ in range(ATTEMPTS):
-            async with away():
+            async with while_waiting():
                 if entry not in self._outcomes:
                     await self._wait(entry, request)
             outcome = self._outcomes.pop(entry)
@@ -139,7 +144,7 @@ class Batches:
     async def _submit(self, entries: list[str]) -> BatchSubmitted:
         requests = self._affordable(entries)
         steps = {entry: self._waiting[entry][1] for entry in requests}
-        self._run.events.emit(ModelRequested(next(iter(requests.values())).model))
+        self._events.emit(ModelRequested(next(iter(requests.values())).model))
 
         async def create() -> BatchSubmitted:
             batch, sent = await self._api.create(requests, known=self._known)
@@ -164,13 +169,13 @@ class Batches:
             blocks = [block for message in request.messages for block in message["content"]]
             size = estimate_tokens([text_block(str([request.system, request.tools])), *blocks])
             total += priced(request.model, Usage(1, size, self._output_tokens), batch=True)
-            if chosen and not self._run.budget.affords(total):
+            if chosen and not self._budget.affords(total):
                 break
             chosen[entry] = request
         return chosen
 
     async def _collect(self, batch: BatchSubmitted) -> None:
-        self._run.events.emit(
+        self._events.emit(
             Note(f"Waiting for {batch.id} ({counted(len(batch.entries), 'request')}).")
         )
         waits = pauses()
@@ -191,7 +196,7 @@ class Batches:
         if batch.id not in self._billed:
             for entry, (model, usage) in charges.items():
                 cost = priced(model, usage, batch=True)
-                self._run.events.emit(ModelUsed(model, cost, step=batch.entries[entry]))
+                self._events.emit(ModelUsed(model, cost, step=batch.entries[entry]))
             self._announce(BatchBilled(batch.id))
         if charges:
             written = sum(usage.output_tokens for _, usage in charges.values())
@@ -205,11 +210,11 @@ class Batches:
 
     @property
     def _api(self) -> BatchApi:
-        return BatchApi(self._run.models)
+        return BatchApi(self._models)
 
     def _announce(self, event: Event) -> None:
         self._remember(event)
-        self._run.events.emit(event)
+        self._events.emit(event)
 
     def _remember(self, event: Event) -> None:
         match event:
@@ -220,9 +225,3 @@ class Batches:
                 self._billed.add(event.id)
             case BatchEntryUsed():
                 self._unused.pop(event.entry, None)
-
-
-def _direct() -> Context:
-    context = copy_context()
-    context.run(detour.set, None)
-    return context

@@ -8,10 +8,9 @@ from urllib.parse import urlsplit
 
 import anthropic
 
-from flue_client.agents.conversation import estimate_tokens
 from flue_client.core.errors import ConfigError
 from flue_client.models.anthropic import AnthropicProvider
-from flue_client.models.base import ContextFull, Reply, Request
+from flue_client.models.base import ContextFull, Reply, Request, estimate_tokens
 from flue_client.models.transport import client_options
 
 

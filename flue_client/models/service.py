@@ -20,8 +20,8 @@ LONGEST_RETRY_AFTER = 300.0
 CACHE_SECONDS = 300.0
 
 Route = Callable[[Request], Awaitable[Reply]]
-detour: ContextVar[Route | None] = ContextVar("detour", default=None)
-"""Takes the requests of the current task in place of the provider, as a batch does."""
+batch_route: ContextVar[Route | None] = ContextVar("batch_route", default=None)
+"""Inside `map(batch=True)`: takes each request in place of the provider."""
 
 
 class Models:
@@ -47,11 +47,18 @@ class Models:
         for provider in self._providers.values():
             await provider.close()
 
+    @property
+    def replies_survive_interruption(self) -> bool:
+        """Whether an exact repeat of an earlier attempt's request gets the reply it paid for."""
+        return batch_route.get() is not None
+
     async def complete(self, request: Request) -> Reply:
-        """A whole reply."""
+        """Get the model's whole reply."""
         check_server_tools(request)
-        if route := detour.get():
-            return await route(request)
+        return await (batch_route.get() or self.stream)(request)
+
+    async def stream(self, request: Request) -> Reply:
+        """Get the reply straight from the provider, and emit its text as it arrives."""
         begun = asyncio.Event()
         try:
             await self._await_shared_prefixes(request, begun)

@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack, overload
 
 from flue_client.agents.instructions import as_json_values, skill_instructions
-from flue_client.agents.task import Options, Task, Tasks, check_positive
-from flue_client.core.errors import ConfigError
+from flue_client.agents.task import Options, Task
+from flue_client.agents.task_runner import TaskRunner
+from flue_client.core.errors import ConfigError, check_positive
 from flue_client.core.signatures import Returns, call_function
 from flue_client.core.terminal import one_line
 from flue_client.core.usage import Usage
 from flue_client.engine.steps import Step, adapter
 from flue_client.events import Note
-from flue_client.models.service import detour
 from flue_client.sandbox import ShellResult
 from flue_client.workspace.workspace import SHELL_SECONDS, Workspace
 
@@ -40,7 +40,7 @@ class FlueClient:
         self._run = run
         self._workspace = workspace
         self._steps = workspace.steps
-        self._tasks = Tasks(run, workspace)
+        self._tasks = TaskRunner(run.task_context, workspace, self._steps)
         run.awaits.watch(self)
 
     @property
@@ -71,11 +71,9 @@ class FlueClient:
     @asynccontextmanager
     async def worktree(self) -> AsyncIterator[FlueClient]:
         """A client on a private copy of the checkout as it is now."""
-        if detour.get():
-            raise ConfigError(
-                "worktree() cannot be used with batch=True, where every item would keep a copy "
-                "of the checkout for hours; drop one of them."
-            )
+        from flue_client.runtime.map import check_worktree_allowed
+
+        check_worktree_allowed()
         async with self._workspace.worktree() as workspace:
             yield FlueClient(self._run, workspace)
 
@@ -92,7 +90,7 @@ class FlueClient:
         """
         from flue_client.agents.session import Session
 
-        return Session(self._tasks, id, agent, data)
+        return self._run.awaits.watch(Session(self._tasks, self._run.transcripts, id, agent, data))
 
     @property
     def state(self) -> dict[str, Any]:

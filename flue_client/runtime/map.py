@@ -6,7 +6,7 @@ import asyncio
 import dataclasses
 import json
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from contextvars import ContextVar
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Annotated, Any
@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from pydantic import BaseModel, PlainSerializer, TypeAdapter
 from pydantic_core import to_jsonable_python
 
-from flue_client.agents.limits import BudgetSpent
+from flue_client.agents.clock import off_the_clock
 from flue_client.core.errors import ConfigError, FlueError, MapError
 from flue_client.core.formatting import counted
 from flue_client.core.keys import digest
@@ -22,11 +22,14 @@ from flue_client.core.signatures import Returns, call_function
 from flue_client.core.terminal import one_line
 from flue_client.engine.steps import Step, Steps
 from flue_client.events import MapStarted, Stopped
-from flue_client.models.service import detour
+from flue_client.models.base import Reply, Request
+from flue_client.models.budget import BudgetSpent
+from flue_client.models.service import batch_route
 from flue_client.project.tracebacks import describe
 from flue_client.runtime import state
 
 if TYPE_CHECKING:
+    from flue_client.models.batches import Batches
     from flue_client.runtime.run import Run
 
 # No other item would fare better, so these are not one item's failure.
@@ -65,9 +68,7 @@ class Map:
     async def run(self, *, batch: bool, return_exceptions: bool) -> list[Any]:
         async def perform() -> list[Any]:
             self._run.events.emit(MapStarted(len(self._items)))
-            async with AsyncExitStack() as stack:
-                if batch:
-                    await stack.enter_async_context(self._run.batches.taking_over(_away))
+            async with _in_batches(self._run.batches) if batch else nullcontext():
                 await self._run_items()
             if self._fatal:
                 raise self._fatal
@@ -83,7 +84,7 @@ class Map:
         # An item that was replayed whole would leave the state without its changes.
         changed, revision = state.watch(self._run), self._steps.revision()
         like = Step("item", "", revision=revision, independent=True, left_traces=changed)
-        working = self._run.batches.working if detour.get() else set()
+        working = self._run.batches.working if batch_route.get() else set()
         async with asyncio.TaskGroup() as group:
             for index, item in enumerate(self._items):
                 slot = _Slot(self._free, working)
@@ -94,7 +95,7 @@ class Map:
                 group.create_task(self._run_item(index, _step(like, index, item), slot))
 
     async def _run_item(self, index: int, step: Step, slot: _Slot) -> None:
-        if detour.get():
+        if batch_route.get():
             _slots.set((slot, *_slots.get()))
         try:
             self._results[index] = await self._steps.run(
@@ -163,8 +164,32 @@ _slots: ContextVar[tuple[_Slot, ...]] = ContextVar("slots", default=())
 """Of the current item, then of those around it."""
 
 
+def check_worktree_allowed() -> None:
+    if batch_route.get():
+        raise ConfigError(
+            "worktree() cannot be used with batch=True, where every item would keep a copy "
+            "of the checkout for hours; drop one of them."
+        )
+
+
 @asynccontextmanager
-async def _away() -> AsyncIterator[None]:
+async def _in_batches(batches: Batches) -> AsyncIterator[None]:
+    """Sends the block's model requests in batches, whose hours count against no call's timeout."""
+
+    async def route(request: Request) -> Reply:
+        with off_the_clock():
+            return await batches.complete(request, while_waiting=_slots_released)
+
+    async with batches.serving():
+        token = batch_route.set(route)
+        try:
+            yield
+        finally:
+            batch_route.reset(token)
+
+
+@asynccontextmanager
+async def _slots_released() -> AsyncIterator[None]:
     """Lets other items work while this one waits for a batch."""
     for slot in _slots.get():
         slot.release()

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from flue_client.agents.limits import Budget
+from flue_client.agents.task_runner import TaskContext
 from flue_client.core.errors import ConfigError
 from flue_client.core.keys import digest
 from flue_client.engine.history import History
@@ -16,6 +16,7 @@ from flue_client.engine.resume import Resume
 from flue_client.events import Events, Listener
 from flue_client.gate import Gate
 from flue_client.models.base import Provider
+from flue_client.models.budget import Budget
 from flue_client.models.providers import full_name, open_provider
 from flue_client.models.service import Models
 from flue_client.project.settings import Settings, home
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
     from flue_client.github_api.connection import Connection
     from flue_client.models.batches import Batches
     from flue_client.runtime.state import State
-    from flue_client.tools.mcp import MCPServers
+    from flue_client.tools.mcp import MCPTools
 
 NUMBER_ARGUMENTS = ("issue_number", "pr_number")
 
@@ -157,22 +158,46 @@ class Run:
         return load_agents(self.root)
 
     @cached_property
-    def transcripts(self) -> Transcripts:
-        from flue_client.agents.transcript import Transcripts
+    def task_context(self) -> TaskContext:
+        return TaskContext(
+            default_model=self.settings.model,
+            models=self.models,
+            budget=self.budget,
+            resume=self.resume,
+            skills=self.skills,
+            agents_md=self.agents_md,
+            agents=lambda: self.agents,
+            mcp_tools=lambda server: self.mcp.tools(server),
+        )
 
-        return Transcripts(self)
+    @cached_property
+    def transcripts(self) -> Transcripts:
+        from flue_client.agents.transcript import TranscriptContext, Transcripts
+
+        read_only = self.gate.dry_run or self.replaying
+        context = TranscriptContext(
+            self.id, self.events, self.store, self.resume.history, read_only
+        )
+        return Transcripts(context, self.root, self.options.clone_of)
 
     @cached_property
     def batches(self) -> Batches:
         from flue_client.models.batches import Batches
 
-        return Batches(self)
+        return Batches(
+            self.models,
+            self.events,
+            self.budget,
+            self.resume.history.outside_steps,
+            job_minutes=self.settings.ci.timeout,
+            scripted=self.options.provider is not None,
+        )
 
     @cached_property
-    def mcp(self) -> MCPServers:
-        from flue_client.tools.mcp import MCPServers
+    def mcp(self) -> MCPTools:
+        from flue_client.tools.mcp import MCPTools
 
-        return MCPServers(self)
+        return MCPTools(self.root, self.events, self.gate, self.resume, replaying=self.replaying)
 
     async def aclose(self) -> None:
         if "mcp" in vars(self):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Union
 
@@ -19,10 +19,10 @@ from flue_client.tools.write import write
 from flue_client.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
-    from flue_client.runtime.run import Run
-    from flue_client.tools.mcp import MCPServer
+    from flue_client.tools.mcp_server import MCPServer
 
 ToolSpec = Union[str, Callable[..., Any], Tool, "MCPServer"]
+ServerTools = Callable[["MCPServer"], Awaitable[list[Tool]]]
 
 _BUILT_IN: dict[str, Callable[..., Any]] = {
     function.__name__: function for function in (bash, read, write, edit, grep, glob)
@@ -34,8 +34,8 @@ DEFAULT_TOOLS = tuple(_BUILT_IN)
 class Toolbox:
     """The tools that work on one workspace."""
 
-    def __init__(self, run: Run, workspace: Workspace) -> None:
-        self._run = run
+    def __init__(self, workspace: Workspace, mcp_tools: ServerTools) -> None:
+        self._mcp_tools = mcp_tools
         self._workspace = workspace
         self._built_in = functools.cache(self._make_built_in)
 
@@ -53,7 +53,7 @@ class Toolbox:
             return [spec]
         if isinstance(spec, str):
             return [WEB_TOOLS.get(spec) or self._built_in(spec)]
-        return [function_tool(spec)] if callable(spec) else await self._run.mcp.tools(spec)
+        return [function_tool(spec)] if callable(spec) else await self._mcp_tools(spec)
 
     def _make_built_in(self, name: str) -> Tool:
         if name not in _BUILT_IN:

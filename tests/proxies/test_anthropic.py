@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from flue_client.agents.limits import Budget
+from flue_client.models.budget import Budget
 from flue_client.proxies import anthropic
 from flue_client.testing import Turn
 

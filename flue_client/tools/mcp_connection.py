@@ -1,14 +1,12 @@
 """The connection to one MCP server, which is made again when it has broken."""
 
-from __future__ import annotations
-
 import asyncio
 import logging
 import tempfile
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import httpx2
 from mcp import Client, MCPError, StdioServerParameters, stdio_client
@@ -18,15 +16,13 @@ from mcp.shared.exceptions import ConnectionClosedError
 from flue_client.core.terminal import one_line
 from flue_client.project.tracebacks import describe
 from flue_client.tools.base import ToolError
-
-if TYPE_CHECKING:
-    from flue_client.tools.mcp import MCPServer
+from flue_client.tools.mcp_server import MCPServer
 
 # We report its faults ourselves, and Python would print each with a traceback.
 logging.getLogger("mcp").addHandler(logging.NullHandler())
 
 
-class Link:
+class MCPConnection:
     def __init__(self, server: MCPServer, root: Path) -> None:
         self._server = server
         self._root = root

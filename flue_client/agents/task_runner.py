@@ -1,0 +1,153 @@
+"""Runs a `skill` or `prompt` call as a step, with the loop inside it."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
+
+from flue_client.agents.calls import can_open_files
+from flue_client.agents.conversation import Conversation
+from flue_client.agents.delegation import with_task_tool
+from flue_client.agents.instructions import as_json_values, data_block, system_prompt
+from flue_client.agents.limits import CALL_SECONDS, MAX_TURNS, Limits
+from flue_client.agents.loop import Loop, Setup, SetupSource
+from flue_client.agents.results import Accepted, expected
+from flue_client.agents.task import Options, Task
+from flue_client.core.errors import ConfigError
+from flue_client.engine.resume import Resume
+from flue_client.engine.steps import Step, Steps
+from flue_client.events import Event
+from flue_client.models.base import Block, text_block
+from flue_client.models.budget import Budget
+from flue_client.models.images import image_block
+from flue_client.models.providers import full_name
+from flue_client.models.service import Models
+from flue_client.project.skills import Skills
+from flue_client.tools.toolbox import DEFAULT_TOOLS, ServerTools, Toolbox, ToolSpec
+from flue_client.workspace.workspace import Workspace
+
+if TYPE_CHECKING:
+    from flue_client.agents.definition import Agents
+
+
+@dataclass(frozen=True)
+class TaskContext:
+    """What all the tasks of a run share."""
+
+    default_model: str
+    models: Models
+    budget: Budget
+    resume: Resume
+    skills: Skills
+    agents_md: str | None
+    agents: Callable[[], Agents]
+    """Loads the project's agents, which runs their files."""
+    mcp_tools: ServerTools
+
+
+class ConversationKeeper(Protocol):
+    """Holds a conversation that outlives the call."""
+
+    def begin(self, earlier: list[Event]) -> list[Event]:
+        """The model is needed. Returns the events of an interrupted attempt to go on from."""
+
+    def keep(self, event: Event) -> None: ...
+
+
+class TaskRunner:
+    """Runs tasks on one workspace."""
+
+    def __init__(self, context: TaskContext, workspace: Workspace, steps: Steps) -> None:
+        self.context = context
+        self.workspace = workspace
+        self.steps = steps
+        self._toolbox = Toolbox(workspace, context.mcp_tools)
+
+    async def _setup_from(self, options: Options) -> Setup:
+        specs = options.get("tools")
+        setup = Setup(
+            model=full_name(options.get("model") or self.context.default_model),
+            system=system_prompt(self.context.agents_md),
+            instructions=(options.get("instructions") or "").strip(),
+            effort=options.get("effort"),
+        )
+        return await self.with_tools(setup, DEFAULT_TOOLS if specs is None else specs, options)
+
+    async def with_tools(self, setup: Setup, specs: Sequence[ToolSpec], options: Options) -> Setup:
+        if not (isinstance(specs, list | tuple) and "task" in specs):
+            return replace(setup, tools=await self._toolbox.resolve(specs))
+        others = await self._toolbox.resolve([spec for spec in specs if spec != "task"])
+        return with_task_tool(self.perform, replace(setup, tools=others), options)
+
+    async def perform(
+        self,
+        task: Task,
+        setup: SetupSource | None = None,
+        conversation: Conversation | None = None,
+        keeper: ConversationKeeper | None = None,
+    ) -> Any:
+        """Get the task's result. By default, it has a fresh conversation and its own options."""
+        first = await (setup() if setup else self._setup_from(task.options))
+        wanted = expected(task.result)
+        arguments = None if task.args is None else as_json_values(task.args, "args")
+        images = task.options.get("images") or ()
+
+        async def unchanging() -> Setup:
+            return first
+
+        async def work() -> Accepted:
+            earlier = self.steps.earlier_events()
+            earlier = keeper.begin(earlier) if keeper else earlier
+            # What differs from item to item comes last, after the part that can be cached.
+            bare = task.verbatim and wanted.is_text
+            blocks = [text_block(task.text if bare else f"{task.text}\n\n{wanted.request}")]
+            blocks += [await self._image(image) for image in images]
+            if arguments is not None:
+                files = self.workspace if can_open_files(first.tools) else None
+                blocks.append(text_block(await data_block(arguments, files)))
+            limits = Limits(
+                self.context.budget,
+                task.options.get("max_turns") or MAX_TURNS,
+                task.options.get("timeout") or CALL_SECONDS,
+            )
+            history = conversation or Conversation()
+            loop = Loop(
+                self.context.models,
+                self.workspace,
+                history,
+                setup or unchanging,
+                blocks,
+                wanted,
+                limits,
+                keeper.keep if keeper else None,
+            )
+            return await loop.run(earlier)
+
+        inputs = {
+            "text": task.text,
+            "args": arguments,
+            "result": wanted.schema,
+            "instructions": first.instructions,
+            "tools": [tool.name for tool in first.tools],
+            "images": [_image_name(image) for image in images],
+            **task.inputs,
+        }
+        reads_images = not all(isinstance(image, bytes) for image in images)
+        uses_checkout = (first.in_sandbox and bool(first.tools)) or reads_images
+        step = Step(task.kind, task.label, inputs, uses_checkout, converses=True)
+        return (await self.steps.run(step, work, wanted.stored)).value
+
+    async def _image(self, image: str | Path | bytes) -> Block:
+        if isinstance(image, bytes):
+            return image_block(image, "An item of images")
+        try:
+            return image_block(await self.workspace.sandbox.read(image), str(image))
+        except OSError as error:
+            raise ConfigError(f"The image {image} cannot be read: {error.strerror}.") from None
+
+
+def _image_name(image: str | Path | bytes) -> str:
+    return hashlib.sha256(image).hexdigest() if isinstance(image, bytes) else str(image)

@@ -1,0 +1,54 @@
+"""What a run may spend on models, and what it has spent."""
+
+from dataclasses import dataclass, field
+
+from flue_client.core.errors import LimitError
+from flue_client.core.usage import Usage
+from flue_client.events import Event, ModelRequested, ModelUsed
+
+WARN_AT = 0.85
+"""The share of a limit from which the model is told to finish."""
+
+
+class BudgetSpent(LimitError):
+    """The run has used its budget."""
+
+
+@dataclass
+class Budget:
+    """A listener that adds up what is spent, and stops a request once it is all gone."""
+
+    max_cost: float
+    max_tokens: int
+    usage: Usage = field(default_factory=Usage)
+    _last_share: float = 0.0
+
+    def __call__(self, event: Event) -> None:
+        if isinstance(event, ModelUsed):
+            self.usage += event.usage
+            self._last_share = self._share(event.usage)
+        elif isinstance(event, ModelRequested):
+            self.check()
+
+    def check(self) -> None:
+        if self.usage.cost >= self.max_cost:
+            raise BudgetSpent(
+                f"The budget of ${self.max_cost:g} is spent (${self.usage.cost:.4g}); "
+                "raise it with --max-cost."
+            )
+        if self.usage.unpriced_tokens >= self.max_tokens:
+            raise BudgetSpent(
+                f"The ceiling of {self.max_tokens:,} tokens for models without a known price is "
+                "reached; raise it with the setting max_tokens."
+            )
+
+    def affords(self, usage: Usage) -> bool:
+        return self._share(self.usage + usage) <= 1
+
+    @property
+    def nearly_spent(self) -> bool:
+        share = self._share(self.usage)
+        return share >= WARN_AT or share + 2 * self._last_share >= 1
+
+    def _share(self, usage: Usage) -> float:
+        return max(usage.cost / self.max_cost, usage.unpriced_tokens / self.max_tokens)

@@ -2,44 +2,62 @@
 
 import secrets
 import sys
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from flue_client import events
 from flue_client.actions.commands import append_summary, command, set_outputs
-from flue_client.actions.maps import ItemFailed, MapFolder
-from flue_client.actions.summary import Summary, as_text
+from flue_client.actions.summary import JobSummary, as_text
 from flue_client.core.formatting import duration
 from flue_client.core.terminal import one_line, plain
+from flue_client.report.steps import MapProgress, StepNode, StepTree
+
+PROGRESS_LINES = 10
 
 
 @dataclass
-class _Group:
+class _LogGroup:
     title: str
     waiting: list[str] = field(default_factory=list)
     finished: bool = False
 
 
 class ActionsLog:
-    """A listener. The runner's commands stay switched off, except while we issue one.
+    """A listener that writes a run to the job's log, with each map as one step.
 
+    The runner's commands stay switched off, except while we issue one.
     Groups can neither nest nor overlap, so one step prints live and the others wait their turn.
     """
 
     def __init__(self) -> None:
         self._stream = sys.stderr
-        self._summary = Summary()
-        self._maps = MapFolder()
+        self._steps = StepTree(StepNode)
+        self._summary = JobSummary(self._steps)
         self._warnings: set[str] = set()
-        self._groups: dict[str | None, _Group] = {}
+        self._groups: dict[str | None, _LogGroup] = {}
         self._live: str | None = None
         self._resume: str | None = None
 
     def __call__(self, event: events.Event) -> None:
-        for shown in self._maps.fold(event):
-            self._handle(shown)
+        step = self._steps.add(event)
+        if not step or not (whole := step.outermost_map):
+            if step and isinstance(event, events.StepStarted | events.StepFinished):
+                self._summary.update(step)
+            self._handle(event)
+        elif isinstance(event, events.StepFinished) and step.parent is whole and whole.progress:
+            self._finish_item(step, whole.start.step, whole.progress)
+        elif isinstance(event, events.Note | events.Refused | events.WriteFinished):
+            self._handle(replace(event, step=whole.start.step))
+
+    def _finish_item(self, item: StepNode, map_id: str | None, progress: MapProgress) -> None:
+        if item.error and item.failed_by_itself:
+            error = one_line(item.error, 200)
+            self._summary.add_failed_item(item.label, error)
+            self._show(map_id, f"Item {item.label} failed: {error}")
+        if progress.finished * PROGRESS_LINES % progress.total < PROGRESS_LINES:
+            counted = f"{progress.finished:,} of {progress.total:,} items"
+            self._show(map_id, f"{counted}, {progress.failed:,} failed")
 
     def _handle(self, event: events.Event) -> None:
-        self._summary.add(event)
         match event:
             case events.RunStarted():
                 self._issue()
@@ -47,7 +65,7 @@ class ActionsLog:
             case events.StepStarted():
                 if event.parent and event.parent == self._live:
                     self._end_group()
-                self._groups[event.step] = _Group(one_line(f"{event.kind}: {event.label}"))
+                self._groups[event.step] = _LogGroup(one_line(f"{event.kind}: {event.label}"))
             case events.StepFinished():
                 self._show(event.step, _outcome(event))
                 if group := self._groups.get(event.step):
@@ -130,8 +148,6 @@ def _described(event: events.Event) -> str | None:
     match event:
         case events.Note():
             return event.text
-        case ItemFailed():
-            return f"Item {event.label} failed: {event.error}"
         case events.ToolStarted():
             return f"> {event.name} {one_line(' '.join(map(str, event.arguments.values())), 200)}"
         case events.ToolFinished(is_error=True):

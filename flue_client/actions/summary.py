@@ -1,50 +1,45 @@
 """The job's summary page. It is HTML blocks, inside which GitHub reads no Markdown."""
 
 import json
-from collections import defaultdict
 from collections.abc import Sequence
 from html import escape
 from typing import Any
 
 from flue_client import events
-from flue_client.actions.maps import ItemFailed
 from flue_client.core.formatting import dollars, duration
 from flue_client.core.terminal import one_line, plain
+from flue_client.core.usage import Usage
+from flue_client.report.steps import StepNode, StepTree
 
 # Together these keep the page under GitHub's 1 MiB, even if every character needs escaping.
 MAX_ROWS = 100
 MAX_CELL = 200
 MAX_TEXT = 20_000
 
+Row = tuple[str, str, str, str]
 
-class Summary:
-    def __init__(self) -> None:
-        self._title = "flue"
-        self._steps: dict[str | None, str] = {}
-        self._ends: dict[str | None, events.StepFinished] = {}
-        self._costs: defaultdict[str | None, float] = defaultdict(float)
-        self._failed_items: list[tuple[str, str, str, str]] = []
-        self._writes: list[tuple[str, str, str]] = []
-        self._refusals: dict[tuple[str, str], None] = {}
 
-    def add(self, event: events.Event) -> None:
-        match event:
-            case events.RunStarted():
-                self._title = event.workflow + " (dry run)" * event.dry_run
-            case events.StepStarted():
-                self._steps[event.step] = f"{event.kind}: {event.label}"
-            case events.StepFinished():
-                self._ends[event.step] = event
-            case ItemFailed():
-                self._failed_items.append(
-                    (f"item: {event.label}", f"failed: {event.error}", "", "")
-                )
-            case events.ModelUsed():
-                self._costs[event.step] += event.usage.cost
-            case events.WriteFinished():
-                self._writes.append((event.service, event.action, event.target))
-            case events.Refused():
-                self._refusals[event.request, event.remedy] = None
+class JobSummary:
+    """The page's tables of steps, writes and refusals."""
+
+    def __init__(self, tree: StepTree[StepNode]) -> None:
+        self._tree = tree
+        self._rows: dict[str | None, Row] = {}
+        self._failed_items: list[Row] = []
+
+    def update(self, step: StepNode) -> None:
+        """Give a step its row, or bring that up to date."""
+        usage = step.usage if step.progress else step.own_usage
+        outcome, seconds = "not finished", ""
+        if end := step.end:
+            success = "replayed" if end.replayed else "done"
+            outcome = f"failed: {end.error}" if end.error else success
+            seconds = duration(end.seconds)
+        cost = dollars(usage.cost) if usage != Usage() else ""
+        self._rows[step.start.step] = f"{step.kind}: {step.label}", outcome, seconds, cost
+
+    def add_failed_item(self, label: str, error: str) -> None:
+        self._failed_items.append((f"item: {label}", f"failed: {error}", "", ""))
 
     def totals(self, end: events.RunFinished) -> str:
         usage = end.usage
@@ -57,28 +52,27 @@ class Summary:
         )
 
     def html(self, end: events.RunFinished) -> str:
-        steps = [self._row(step) for step in self._steps]
+        for step in self._tree.open.values():
+            if not step.outermost_map:
+                self.update(step)
+        run, steps = self._tree.start, list(self._rows.values())
+        title = run.workflow + " (dry run)" * run.dry_run if run else "flue"
+        writes = [(write.service, write.action, write.target) for write in self._tree.writes]
+        refusals = dict.fromkeys((it.request, it.remedy) for it in self._tree.refusals)
         if len(steps) + len(self._failed_items) > MAX_ROWS:
             # Rows will be cut, and the failures matter most.
             steps.sort(key=lambda row: row[1] in ("done", "replayed"))
         steps[MAX_ROWS // 2 : MAX_ROWS // 2] = self._failed_items
         blocks = [
-            f"<h2>{escape(one_line(self._title))}</h2>",
+            f"<h2>{escape(one_line(title))}</h2>",
             f"<p>{self.totals(end)}</p>",
             _text("Reason" if end.status == "skipped" else "Error", end.error or ""),
             _text("Result", as_text(end.result)),
             _table("Steps", ("Step", "Outcome", "Time", "Cost"), steps),
-            _table("Writes", ("Service", "Action", "Target"), self._writes),
-            _table("Refused", ("Request", "To allow it"), list(self._refusals)),
+            _table("Writes", ("Service", "Action", "Target"), writes),
+            _table("Refused", ("Request", "To allow it"), list(refusals)),
         ]
         return "".join(f"{block}\n\n" for block in blocks if block)
-
-    def _row(self, step: str | None) -> tuple[str, str, str, str]:
-        cost = dollars(self._costs[step]) if step in self._costs else ""
-        if not (end := self._ends.get(step)):
-            return self._steps[step], "not finished", "", cost
-        outcome = f"failed: {end.error}" if end.error else "replayed" if end.replayed else "done"
-        return self._steps[step], outcome, duration(end.seconds), cost
 
 
 def as_text(value: Any) -> str:

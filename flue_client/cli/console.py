@@ -25,7 +25,7 @@ from flue_client.events import (
     WriteFinished,
 )
 from flue_client.project.tracebacks import describe, user_traceback
-from flue_client.report.lines import Lines
+from flue_client.report.lines import LineDisplay
 
 
 class Console:
@@ -120,7 +120,7 @@ class Console:
             from flue_client.cli.live import live_display
 
             return live_display(self._screen, resumable=self._resumable)
-        return nullcontext(Lines(self._print, resumable=self._resumable))
+        return nullcontext(LineDisplay(self._print, resumable=self._resumable))
 
     def _print(self, line: str, style: str) -> None:
         with suppress(OSError):  # A reader that has left, as `head` does, must not end the run.

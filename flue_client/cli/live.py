@@ -1,4 +1,4 @@
-"""On a terminal: finished steps scroll by, and those under way are redrawn below them."""
+"""The display on a terminal: finished steps scroll by, and open ones are redrawn below them."""
 
 import time
 from collections.abc import Iterator
@@ -11,7 +11,8 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from flue_client import events
-from flue_client.report.lines import Lines, Tally, spent, tool_call
+from flue_client.report.lines import LineDisplay, spent, title, tool_call
+from flue_client.report.steps import MapProgress
 
 MOST_ROWS = 8
 BAR_WIDTH = 30
@@ -19,22 +20,20 @@ BAR_WIDTH = 30
 
 @contextmanager
 def live_display(screen: TextIO, *, resumable: bool = True) -> Iterator[events.Listener]:
-    display = _Display(Console(file=screen, highlight=False), resumable)
+    display = _LiveDisplay(Console(file=screen, highlight=False), resumable)
     try:
         yield display
     finally:
         display.live.stop()
 
 
-class _Display:
+class _LiveDisplay:
     def __init__(self, console: Console, resumable: bool) -> None:
-        self._lines = Lines(
+        self._lines = LineDisplay(
             lambda line, style: console.print(Text(line, style), soft_wrap=True),
             progress=False,
             resumable=resumable,
         )
-        self._since: dict[str | None, float] = {}
-        self._doing: dict[str | None, str] = {}
         self._spinner = Spinner("dots", style="cyan")
         self.live = Live(
             console=console,
@@ -45,41 +44,32 @@ class _Display:
         )
 
     def __call__(self, event: events.Event) -> None:
-        match event:
-            case events.StepStarted():
-                self._since[event.step] = time.monotonic()
-                self.live.start()
-            case events.ToolStarted():
-                self._doing[event.step] = tool_call(event)
-            case events.ModelRequested():
-                self._doing[event.step] = "thinking"
-            case events.StepFinished():
-                self._since.pop(event.step, None)
-                self._doing.pop(event.step, None)
-            case events.RunFinished():
-                self.live.stop()
+        if isinstance(event, events.StepStarted):
+            self.live.start()
+        elif isinstance(event, events.RunFinished):
+            self.live.stop()
         self._lines(event)
 
     def _render(self) -> Group:
         now, rows = time.monotonic(), []
         # Drawn by another thread, so from a copy.
-        shown = [each for each in list(self._lines.open_steps.items()) if not each[1].quiet]
-        for key, step in shown[:MOST_ROWS]:
-            facts = spent(now - self._since.get(key, now), step.usage)
-            row = Text.assemble(
-                str(self._spinner.render(now)), " ", step.title, (f" ({facts})", "dim")
-            )
-            rows.append(row)
-            if step.tally:
-                rows.append(_bar(step.tally))
-            if doing := self._doing.get(key):
-                rows.append(Text(f"    {doing}", "dim"))
+        shown = [step for step in list(self._lines.steps.open.values()) if not step.outermost_map]
+        for step in shown[:MOST_ROWS]:
+            facts = f" ({spent(now - step.seen_at, step.usage)})", "dim"
+            rows.append(Text.assemble(str(self._spinner.render(now)), " ", title(step), facts))
+            if step.progress:
+                rows.append(_bar(step.progress))
+            match step.activity:
+                case events.ToolStarted() as call:
+                    rows.append(Text(f"    {tool_call(call)}", "dim"))
+                case events.ModelRequested():
+                    rows.append(Text("    thinking", "dim"))
         for row in rows:
             row.no_wrap, row.overflow = True, "ellipsis"
         return Group(*rows)
 
 
-def _bar(tally: Tally) -> Text:
-    filled = BAR_WIDTH * tally.finished // max(tally.total, 1)
+def _bar(progress: MapProgress) -> Text:
+    filled = BAR_WIDTH * progress.finished // max(progress.total, 1)
     parts = ("█" * filled, "cyan"), ("░" * (BAR_WIDTH - filled), "dim")
-    return Text.assemble("    ", *parts, f" {tally}")
+    return Text.assemble("    ", *parts, f" {progress}")

@@ -18,7 +18,7 @@ from flue_client.core.terminal import one_line
 from flue_client.project.layout import canonical, find_root
 
 if TYPE_CHECKING:
-    from flue_client.report.model import Summary
+    from flue_client.report.recorded import RunSummary
     from flue_client.store.logs import Store
 
 
@@ -56,8 +56,8 @@ def command(
     return 0
 
 
-async def _summaries(store: Store, run_ids: Iterable[str]) -> list[Summary]:
-    from flue_client.report.model import load_summary
+async def _summaries(store: Store, run_ids: Iterable[str]) -> list[RunSummary]:
+    from flue_client.report.recorded import load_summary
 
     summaries = []
     for run_id in run_ids:
@@ -68,11 +68,11 @@ async def _summaries(store: Store, run_ids: Iterable[str]) -> list[Summary]:
     return summaries
 
 
-def _started(run: Summary) -> datetime:
+def _started(run: RunSummary) -> datetime:
     return datetime.fromtimestamp(run.attempts[0].began).astimezone()
 
 
-def _fields(run: Summary) -> dict[str, Any]:
+def _fields(run: RunSummary) -> dict[str, Any]:
     return {
         "run_id": run.start.run_id,
         "workflow": run.start.workflow,
@@ -88,7 +88,7 @@ def _fields(run: Summary) -> dict[str, Any]:
     }
 
 
-def _print_table(runs: list[Summary]) -> None:
+def _print_table(runs: list[RunSummary]) -> None:
     rows = [("RUN", "WORKFLOW", "STATUS", "STARTED", "TIME", "COST", "ARGUMENTS")]
     rows += [
         (

@@ -24,9 +24,9 @@ def command(
     import asyncio
 
     from flue_client.project.settings import home
-    from flue_client.report.model import exported, load_report
+    from flue_client.report.recorded import load_report
     from flue_client.store.logs import FileStore
-    from flue_client.store.runs import find_run
+    from flue_client.store.runs import exported, find_run
 
     store = FileStore(home())
     run_id = find_run(store, run, root=find_root(repo))

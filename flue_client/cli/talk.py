@@ -27,7 +27,8 @@ from flue_client.models.budget import BudgetSpent
 from flue_client.project.layout import find_root
 from flue_client.project.settings import load_settings
 from flue_client.project.tracebacks import user_traceback
-from flue_client.report.lines import Lines, spent, tool_call
+from flue_client.report.lines import spent, tool_call, writes_and_refusals
+from flue_client.report.steps import StepNode, StepTree
 from flue_client.runtime.run import RunOptions
 from flue_client.runtime.runner import connect
 
@@ -35,7 +36,7 @@ _HELP = "Ctrl-C stops a reply, Alt-Enter adds a line, /clear starts anew, and Ct
 
 
 def talk(name: str | None, id: str | None, data: dict[str, Any], options: RunOptions) -> int:
-    screen = _Screen()
+    screen = _ChatScreen()
     options = replace(options, listeners=[screen], ask=Console().ask)
     try:
         return asyncio.run(_talk(name, id, data, options, screen))
@@ -49,7 +50,7 @@ def talk(name: str | None, id: str | None, data: dict[str, Any], options: RunOpt
 
 
 async def _talk(
-    name: str | None, id: str | None, data: dict[str, Any], options: RunOptions, screen: _Screen
+    name: str | None, id: str | None, data: dict[str, Any], options: RunOptions, screen: _ChatScreen
 ) -> int:
     loop, whole = asyncio.get_running_loop(), asyncio.current_task()
     assert whole
@@ -87,9 +88,11 @@ def _coding_agent(options: RunOptions) -> Agent:
 
 @dataclass
 class _Chat:
+    """The loop that reads a message and shows the reply."""
+
     session: Session
     model: str | None
-    screen: _Screen
+    screen: _ChatScreen
     _replying: asyncio.Task[None] | None = None
 
     async def run(self, read: Callable[[], Awaitable[str | None]], *, forgiving: bool) -> None:
@@ -127,25 +130,24 @@ class _Chat:
         self.screen.end_reply(await self.session.prompt(text, model=self.model))
 
 
-class _Screen:
-    """A listener. Replies go to standard output, and all else to standard error."""
+class _ChatScreen:
+    """A listener that prints replies to standard output, and all else to standard error."""
 
     def __init__(self) -> None:
         self._said = ""
         self._mid_line = False
         self._usage = Usage()
         self._started = 0.0
-        self._delegated: set[str | None] = set()
-        self._summary = Lines(lambda line, _: self.line(line))
+        self._steps = StepTree(StepNode)
 
     def __call__(self, event: events.Event) -> None:
-        indent = "    " if event.step in self._delegated else "  "
+        step = self._steps.add(event)
+        delegated = step and step.kind == "task"
+        indent = "    " if delegated else "  "
         match event:
-            case events.StepStarted(kind="task"):
-                self._delegated.add(event.step)
             case events.StepStarted(kind="shell"):
                 self.line(f"{indent}{one_line(event.label)}", dim=True)
-            case events.TextDelta() if event.step not in self._delegated:
+            case events.TextDelta() if not delegated:
                 self._said += event.text
                 self._text(event.text)
             case events.ModelUsed():
@@ -154,10 +156,9 @@ class _Screen:
                 self.line(f"{indent}{tool_call(event)}", dim=True)
             case events.Note():
                 self.line(event.text, **{"fg": "yellow"} if event.warning else {"dim": True})
-            case events.Refused() | events.WriteFinished():
-                self._summary(event)
             case events.RunFinished():
-                self._summary(replace(event, error=None))
+                for text, _ in writes_and_refusals(self._steps):
+                    self.line(text)
                 if event.usage.requests:
                     self.line(f"In all: {spent(event.seconds, event.usage)}.", dim=True)
 

@@ -30,6 +30,9 @@ class Usage:
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(*(getattr(self, name) + getattr(other, name) for name in self.__slots__))
 
+    def __neg__(self) -> "Usage":
+        return Usage(*(-getattr(self, name) for name in self.__slots__))
+
 
 def usage_from(counts: dict[str, Any]) -> Usage:
     """From the `usage` of a reply in Anthropic's protocol."""

@@ -9,7 +9,7 @@ import jinja2
 
 from flue_client.core.formatting import dollars, duration
 from flue_client.core.terminal import one_line, plain
-from flue_client.report.model import MARKS, Report, Turn, as_text, cache_hits
+from flue_client.report.recorded import MARKS, ReportedTurn, RunReport, as_text, cache_hits
 
 POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 MOST_CHARACTERS = 50_000
@@ -18,7 +18,7 @@ GROUP = 100
 """A longer list of steps or turns is folded into groups of this size."""
 
 
-def render_page(report: Report) -> str:
+def render_page(report: RunReport) -> str:
     return _template().render(report=report, run=report.summary)
 
 
@@ -57,7 +57,7 @@ def _text(value: object) -> str:
     return plain(text).strip("\n")
 
 
-def _outline(turns: Sequence[Turn], cached: bool = False) -> str:
+def _outline(turns: Sequence[ReportedTurn], cached: bool = False) -> str:
     """An SVG path, one unit wide for each turn and as high as its tokens."""
     heights = (turn.usage.cache_read_tokens if cached else turn.usage.tokens for turn in turns)
     return f"M0 0{''.join(f'V{-height}h1' for height in heights)}V0z"

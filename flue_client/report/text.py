@@ -7,15 +7,15 @@ from flue_client import events
 from flue_client.core.formatting import dollars, duration
 from flue_client.core.terminal import one_line, plain
 from flue_client.core.usage import Usage
-from flue_client.report.model import (
+from flue_client.report.recorded import (
     MARKS,
     Content,
-    Entry,
-    Message,
-    Report,
-    Step,
-    Summary,
-    Turn,
+    ReportedMessage,
+    ReportedStep,
+    ReportedTurn,
+    RunReport,
+    RunSummary,
+    TranscriptEntry,
     as_text,
     cache_hits,
 )
@@ -26,7 +26,7 @@ _FIRST_FEW = 5
 _INDENT = "    "
 
 
-def render_text(report: Report, *, full: bool = False) -> str:
+def render_text(report: RunReport, *, full: bool = False) -> str:
     run = report.summary
     sections = {
         "Arguments": _fields(run.start.arguments),
@@ -45,7 +45,7 @@ def render_text(report: Report, *, full: bool = False) -> str:
     return "\n".join(lines)
 
 
-def _heading(run: Summary) -> Iterator[str]:
+def _heading(run: RunSummary) -> Iterator[str]:
     dry = " (dry run)" if run.start.dry_run else ""
     yield f"{one_line(run.start.workflow)}{dry}, run {run.start.run_id}: {run.status}"
     started = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(run.attempts[0].began))
@@ -60,7 +60,7 @@ def _spent(seconds: float, usage: Usage) -> str:
     return f"{duration(seconds)}, {tokens}, {dollars(usage.cost)}"
 
 
-def _steps(steps: list[Step], full: bool) -> Iterator[str]:
+def _steps(steps: list[ReportedStep], full: bool) -> Iterator[str]:
     shown = steps
     if len(steps) > MOST_STEPS and not full:
         wrong = [step for step in steps[_FIRST_FEW:] if step.outcome in ("failed", "unfinished")]
@@ -74,21 +74,21 @@ def _steps(steps: list[Step], full: bool) -> Iterator[str]:
         yield f"and {len(steps) - len(shown):,} more; --full shows them"
 
 
-def _inside(step: Step, full: bool) -> Iterator[str]:
+def _inside(step: ReportedStep, full: bool) -> Iterator[str]:
     for entry in step.entries if full else ():
         yield from _entry(entry)
     yield from _steps(step.children, full)
     if full:
         yield from _titled("Result", _fields(step.result))
-    if step.end and step.end.error:
-        yield from _lines(step.end.error) if full else [one_line(step.end.error, 200)]
+    if step.error:
+        yield from _lines(step.error) if full else [one_line(step.error, 200)]
 
 
-def _entry(entry: Entry) -> Iterator[str]:
+def _entry(entry: TranscriptEntry) -> Iterator[str]:
     match entry:
-        case Message():
+        case ReportedMessage():
             yield from _titled("Summary" if entry.summary else "Told", _content(entry.content))
-        case Turn():
+        case ReportedTurn():
             yield f"Turn {entry.number}"
             yield from _indented(_content(entry.content))
             for call in entry.calls:
@@ -104,20 +104,20 @@ def _content(blocks: Content) -> Iterator[str]:
         yield from _lines(block.get("text") or block.get("thinking") or f"[{block['type']}]")
 
 
-def _writes(report: Report, full: bool) -> Iterator[str]:
+def _writes(report: RunReport, full: bool) -> Iterator[str]:
     for _, write in report.writes:
         yield one_line(f"{write.service} {write.action} {write.target}", 200)
         if full or write.dry_run:
             yield from _indented(_fields(write.details))
 
 
-def _refusals(report: Report) -> Iterator[str]:
+def _refusals(report: RunReport) -> Iterator[str]:
     for _, refusal in report.refusals:
         yield one_line(refusal.request, 200)
         yield from _indented(_lines(refusal.remedy))
 
 
-def _changes(report: Report, full: bool) -> Iterator[str]:
+def _changes(report: RunReport, full: bool) -> Iterator[str]:
     for change in report.changes:
         remark = f" ({change.remark})" if change.remark else ""
         for file in change.files:

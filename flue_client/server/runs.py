@@ -10,8 +10,8 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
 from flue_client.core.errors import ConfigError
-from flue_client.report.model import exported, load_report, load_summary
 from flue_client.report.page import POLICY, render_page
+from flue_client.report.recorded import load_report, load_summary
 from flue_client.server.jobs import Job, Json
 from flue_client.server.offer import Offer
 from flue_client.server.queue import Queue
@@ -25,7 +25,7 @@ from flue_client.server.requests import (
 )
 from flue_client.server.sql import open_store
 from flue_client.store.logs import Store
-from flue_client.store.runs import log_of, new_run_id
+from flue_client.store.runs import exported, log_of, new_run_id
 
 T = TypeVar("T")
 

@@ -64,6 +64,11 @@ def find_run(
     return elsewhere
 
 
+def exported(store: Store, run_id: str) -> Iterator[bytes]:
+    """A run's record as one file, which `flue replay` takes."""
+    return (line + b"\n" for line in store.read(log_of(run_id)))
+
+
 async def prune(store: Store) -> None:
     """Delete the records that nothing has been added to for `KEPT_DAYS`."""
     for log, written in store.logs(_FOLDER).items():

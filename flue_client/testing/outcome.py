@@ -7,20 +7,24 @@ from pathlib import Path
 from typing import Any
 
 from flue_client import events
+from flue_client.report.steps import StepNode, StepTree
 
 
-@dataclass
-class Step:
-    kind: str
-    """Such as `shell`, `skill`, `prompt` or `github`."""
-    label: str
-    """The command, the skill's name, the start of the prompt, or `comment #7`."""
-    inputs: dict[str, Any] = field(repr=False)
-    result: Any = field(default=None, repr=False)
-    """In JSON values."""
-    error: str | None = None
-    tool_results: list[Any] = field(default_factory=list, repr=False)
+@dataclass(eq=False, repr=False)
+class ObservedStep(StepNode):
+    """A step of a run under test."""
+
+    tool_results: list[Any] = field(default_factory=list)
     """What the model's tools gave back, in order."""
+
+    @property
+    def inputs(self) -> dict[str, Any]:
+        return self.start.inputs
+
+    @property
+    def result(self) -> Any:
+        """In JSON values."""
+        return self.end.result if self.end else None
 
     @property
     def args(self) -> Any:
@@ -30,6 +34,8 @@ class Step:
 
 @dataclass
 class Outcome:
+    """How a run under test ended, and what it did."""
+
     checkout: Path = field(repr=False)
     """The copy that the run worked on."""
     _find_diff: Callable[[], str] = field(repr=False)
@@ -38,22 +44,24 @@ class Outcome:
     """What the workflow returned."""
     reason: str | None = None
     """Why it was skipped, or failed."""
-    _steps: dict[str | None, Step] = field(default_factory=dict, repr=False)
-    writes: list[events.WriteFinished] = field(default_factory=list, repr=False)
-    refusals: list[events.Refused] = field(default_factory=list, repr=False)
     log: list[str] = field(default_factory=list, repr=False)
 
+    def __post_init__(self) -> None:
+        self._tree = StepTree(ObservedStep, keep=True)
+        self.writes = self._tree.writes
+        self.refusals = self._tree.refusals
+
     @property
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[ObservedStep]:
         """In the order in which they began."""
-        return list(self._steps.values())
+        return list(self._tree.kept.values())
 
     @property
     def skills(self) -> list[str]:
         """The names of the skills that were called, in order."""
         return [step.label for step in self.steps if step.kind == "skill"]
 
-    def step(self, text: str) -> Step:
+    def step(self, text: str) -> ObservedStep:
         """The last step that has `text` in its kind and label, such as `skill review`."""
         __tracebackhide__ = True
         if found := [step for step in self.steps if text in f"{step.kind} {step.label}"]:
@@ -66,18 +74,10 @@ class Outcome:
         return self._find_diff()
 
     def listen(self, event: events.Event) -> None:
+        step = self._tree.add(event)
         match event:
-            case events.StepStarted():
-                self._steps[event.step] = Step(event.kind, event.label, event.inputs)
-            case events.StepFinished():
-                step = self._steps[event.step]
-                step.result, step.error = event.result, event.error
-            case events.ToolFinished():
-                self._steps[event.step].tool_results.append(event.content)
-            case events.WriteFinished():
-                self.writes.append(event)
-            case events.Refused():
-                self.refusals.append(event)
+            case events.ToolFinished() if step:
+                step.tool_results.append(event.content)
             case events.Note():
                 self.log.append(event.text)
             case events.RunFinished():

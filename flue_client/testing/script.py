@@ -1,4 +1,4 @@
-"""Stands in for the model and for commands, inside the process and without the SDK."""
+"""A test's script, which answers for the model and for commands, without the SDK."""
 
 import asyncio
 import itertools
@@ -11,9 +11,10 @@ from typing import Any, Generic, TypeVar
 from flue_client.core.errors import ModelError
 from flue_client.core.terminal import one_line
 from flue_client.core.usage import usage_from
-from flue_client.events import Event, StepStarted, Stopped, current_step
+from flue_client.events import Event, Stopped, current_step
 from flue_client.models.base import Reply, Request, text_block
 from flue_client.project.skills import SKILLS_FOLDER
+from flue_client.report.steps import StepNode, StepTree
 from flue_client.sandbox import ShellResult
 from flue_client.testing.turns import Asked, Fault, Scripted, Turn, finish
 
@@ -27,8 +28,8 @@ class OffScript(Stopped):
 
 
 @dataclass
-class _Queue(Generic[T]):
-    """Each item is taken once, and the last one from then on."""
+class _Responses(Generic[T]):
+    """Responses in order. Each is taken once, and the last one from then on."""
 
     waiting: deque[T] = field(default_factory=deque)
     last: T = field(init=False)
@@ -40,29 +41,31 @@ class _Queue(Generic[T]):
 
 
 @dataclass(frozen=True)
-class _Answer:
+class _ScriptedCall:
+    """What the model does in one call of a skill or prompt."""
+
     turns: tuple[Scripted, ...]
     returns: Any
 
-    def moves(self, step: StepStarted) -> Iterator[Scripted]:
+    def moves(self, step: StepNode) -> Iterator[Scripted]:
         yield from self.turns
         if callable(self.returns):
-            yield finish(self.returns(step.inputs.get("args")))
+            yield finish(self.returns(step.start.inputs.get("args")))
         elif self.returns is not UNSET:
             yield finish(self.returns)
 
 
 class Script:
-    """A run takes it as its provider, as its commands and as a listener."""
+    """The scripted answers of a test. A run takes it as provider, commands and listener."""
 
     def __init__(self) -> None:
         self.faults: list[str] = []
         """Kept, since a workflow may catch the error."""
-        self._skills: dict[str, _Queue[_Answer]] = {}
-        self._prompts: dict[str, _Queue[_Answer]] = {}
-        self._commands: dict[str, _Queue[ShellResult]] = {}
-        self._steps: dict[str | None, StepStarted] = {}
-        self._moves: dict[str | None, Iterator[Scripted]] = {}
+        self._skills: dict[str, _Responses[_ScriptedCall]] = {}
+        self._prompts: dict[str, _Responses[_ScriptedCall]] = {}
+        self._commands: dict[str, _Responses[ShellResult]] = {}
+        self._steps = StepTree(StepNode)
+        self._moves: dict[StepNode, Iterator[Scripted]] = {}
         self._ids = itertools.count(1)
 
     def skill(self, name: str, *, returns: Any = UNSET, turns: Iterable[Scripted] = ()) -> None:
@@ -70,13 +73,13 @@ class Script:
 
         `returns` may be a function of the call's `args`.
         """
-        _add(self._skills, _skill_key(name), _Answer(tuple(turns), returns))
+        _add(self._skills, _skill_key(name), _ScriptedCall(tuple(turns), returns))
 
     def prompt(
         self, text: str = "", *, returns: Any = UNSET, turns: Iterable[Scripted] = ()
     ) -> None:
         """As `skill`, for the next prompt that contains `text`."""
-        _add(self._prompts, text, _Answer(tuple(turns), returns))
+        _add(self._prompts, text, _ScriptedCall(tuple(turns), returns))
 
     def shell(
         self,
@@ -91,9 +94,7 @@ class Script:
         _add(self._commands, text, ShellResult(stdout, stderr, exit_code, timed_out))
 
     def listen(self, event: Event) -> None:
-        if isinstance(event, StepStarted):
-            self._steps[event.step] = event
-            self._moves.pop(event.step, None)
+        self._steps.add(event)
 
     def stub_for(self, command: str) -> ShellResult | None:
         queue = _best_match(self._commands, command)
@@ -120,22 +121,21 @@ class Script:
             reply.usage = usage_from(dict(turn.usage))
 
     async def close(self) -> None:
-        self._steps.clear()
         self._moves.clear()
 
     def _next_move(self, asked: Asked) -> Scripted:
-        step = self._steps[current_step.get()]
+        step = self._steps.open[current_step.get()]
         is_skill = step.kind == "skill"
         call = f"flue.{'skill' if is_skill else 'prompt'}({one_line(step.label, 200)!r}"
-        if step.step not in self._moves:
+        if step not in self._moves:
             if is_skill:
                 queue = self._skills.get(_skill_key(step.label))
             else:
-                queue = _best_match(self._prompts, step.inputs.get("text", step.label))
+                queue = _best_match(self._prompts, step.start.inputs.get("text", step.label))
             if queue is None:
                 raise self._fault(f"The workflow called {call}), which the test does not answer.")
-            self._moves[step.step] = queue.take().moves(step)
-        if (move := next(self._moves[step.step], None)) is not None:
+            self._moves[step] = queue.take().moves(step)
+        if (move := next(self._moves[step], None)) is not None:
             return move
         _, refused, errors = asked.last.partition("call finish again: ")
         if refused:
@@ -147,11 +147,11 @@ class Script:
         return OffScript(fault)
 
 
-def _add(queues: dict[str, _Queue[T]], key: str, item: T) -> None:
-    queues.setdefault(key, _Queue()).waiting.append(item)
+def _add(queues: dict[str, _Responses[T]], key: str, item: T) -> None:
+    queues.setdefault(key, _Responses()).waiting.append(item)
 
 
-def _best_match(queues: dict[str, _Queue[T]], text: str) -> _Queue[T] | None:
+def _best_match(queues: dict[str, _Responses[T]], text: str) -> _Responses[T] | None:
     found = [part for part in queues if part in text]
     return queues[max(found, key=len)] if found else None
 

@@ -41,7 +41,8 @@ def test_other_tests_import_next_to_nothing(project):
         def test_it(request):
             assert request.config.pluginmanager.has_plugin("flue")
             ours = {name.removeprefix("flue_client") for name in sys.modules if "flue_c" in name}
-            assert ours == {"", ".errors", ".lazy", ".testing", ".testing.plugin"}
+            core = {".core", ".core.errors", ".core.lazy"}
+            assert ours == {"", *core, ".testing", ".testing.plugin"}
             assert "pydantic" not in sys.modules
         """,
     )

@@ -9,8 +9,8 @@ import time
 import pytest
 
 from flue_client import ConfigError, GaveUp, LimitError, MapError, RunOptions, connect
-from flue_client.cli import display
 from flue_client.events import ModelRequested, Note, StepFinished
+from flue_client.report import lines as display
 from flue_client.testing import FakeGitHub, Fault, Turn, bash, finish, give_up
 
 DOUBLE = """
@@ -288,7 +288,7 @@ async def test_items_open_their_own_pull_requests(project, client):
 async def test_plain_output_has_progress_and_only_the_first_failures(client, monkeypatch):
     monkeypatch.setattr(display, "PROGRESS_SECONDS", 0)
     lines = []
-    async with client(listeners=[display.Lines(lambda line, _: lines.append(line))]) as flue:
+    async with client(listeners=[display.LineDisplay(lambda line, _: lines.append(line))]) as flue:
         await flue.map(lambda n: 1 / (n % 2), range(40), return_exceptions=True)
     assert "    40 of 40, 20 failed, $0.00" in lines
     assert sum("division by zero" in line for line in lines) == display.FAILURES_SHOWN

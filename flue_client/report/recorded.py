@@ -1,8 +1,9 @@
-"""A run's journal, arranged for reading: steps inside steps, each with its transcript."""
+"""A recorded run, read from its journal: steps inside steps, each with its transcript."""
 
 from __future__ import annotations
 
 import json
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,27 +13,29 @@ from flue_client import events
 from flue_client.core.errors import ConfigError
 from flue_client.core.terminal import as_displayed
 from flue_client.core.usage import Usage
+from flue_client.report.steps import StepNode, StepOutcome, StepTree
 from flue_client.store.journal import read_journal
 from flue_client.store.logs import Locked, Store
 from flue_client.store.runs import log_of
 
 Content = list[dict[str, Any]]
-Status = events.Status | Literal["running", "killed"]
-Outcome = Literal["done", "failed", "unfinished", "discarded"]
+RunStatus = events.Status | Literal["running", "killed"]
 
-MARKS: dict[Outcome, str] = {"done": "✓", "failed": "✗", "unfinished": "…", "discarded": "↺"}
+MARKS: dict[StepOutcome, str] = {"done": "✓", "failed": "✗", "unfinished": "…", "discarded": "↺"}
 
 
 @dataclass
-class Message:
-    """What the model was told."""
+class ReportedMessage:
+    """A message to the model, or the summary that replaced its history."""
 
     content: Content
     summary: bool
 
 
 @dataclass
-class Call:
+class ReportedCall:
+    """A tool call, with what the tool gave back."""
+
     name: str
     arguments: dict[str, Any]
     content: Content | None = None
@@ -46,16 +49,20 @@ class Call:
 
 
 @dataclass
-class Turn:
+class ReportedTurn:
+    """One reply of the model, with its tool calls."""
+
     number: int
     usage: Usage
     content: Content
     """The reply, without its calls."""
-    calls: list[Call]
+    calls: list[ReportedCall]
 
 
 @dataclass
 class FileDiff:
+    """One file's part of a diff."""
+
     path: str
     lines: list[str]
 
@@ -64,10 +71,12 @@ class FileDiff:
 
 
 @dataclass
-class Change:
+class ReportedChange:
+    """A change to a checkout, with the steps that made it."""
+
     number: int
     checkout: str
-    steps: list[Step]
+    steps: list[ReportedStep]
     files: list[FileDiff]
 
     @property
@@ -77,33 +86,22 @@ class Change:
         return None if self.checkout == "main" else "in a worktree"
 
 
-Entry = Message | Turn | Change | events.Event
+TranscriptEntry = ReportedMessage | ReportedTurn | ReportedChange | events.Event
 
 
-@dataclass(eq=False)
-class Step:
-    number: int
-    kind: str
-    label: str
-    inputs: dict[str, Any]
+@dataclass(eq=False, repr=False)
+class ReportedStep(StepNode):
+    """A step with its transcript, and its place on the run's timeline."""
+
+    number: int = 0
     spans: list[tuple[float, float]] = field(default_factory=list)
     """When it was at work, on the run's clock."""
-    end: events.StepFinished | None = None
-    discarded: bool = False
-    own_usage: Usage = field(default_factory=Usage)
+    has_finished: bool = False
+    """Whether any attempt finished it."""
     setup: events.SetupChanged | None = None
-    turns: list[Turn] = field(default_factory=list)
-    entries: list[Entry] = field(default_factory=list)
-    parent: Step | None = None
-    children: list[Step] = field(default_factory=list)
-
-    @property
-    def outcome(self) -> Outcome:
-        if self.discarded:
-            return "discarded"
-        if self.end is None:
-            return "unfinished"
-        return "failed" if self.end.error else "done"
+    turns: list[ReportedTurn] = field(default_factory=list)
+    entries: list[TranscriptEntry] = field(default_factory=list)
+    children: list[ReportedStep] = field(default_factory=list)
 
     @property
     def remark(self) -> str | None:
@@ -111,13 +109,9 @@ class Step:
             return self.outcome
         return "replayed" if self.end.replayed else None
 
-    @property
-    def exit_code(self) -> int | None:
-        return self.result.get("exit_code") if self.kind == "shell" and self.result else None
-
     @cached_property
     def result(self) -> Any:
-        """What of it is worth showing. A map's is in its items."""
+        """The part of its result that is worth showing. A map's is shown by its items."""
         result = self.end.result if self.end and self.kind != "map" else None
         if self.kind != "shell" or not result:
             return result
@@ -128,15 +122,11 @@ class Step:
     def seconds(self) -> float:
         return sum(end - start for start, end in self.spans)
 
-    @cached_property
-    def usage(self) -> Usage:
-        """With that of the steps inside it."""
-        inner = (child.usage for child in self.children if child.usage.requests)
-        return sum(inner, self.own_usage)
-
 
 @dataclass
-class Attempt:
+class RunAttempt:
+    """The first try at a run, or one resume of it."""
+
     began: float
     """In seconds since the epoch."""
     offset: float
@@ -146,11 +136,11 @@ class Attempt:
 
 
 @dataclass
-class Summary:
-    """What a list of runs shows."""
+class RunSummary:
+    """A run's status, time and usage, as a list of runs shows them."""
 
     start: events.RunStarted
-    attempts: list[Attempt]
+    attempts: list[RunAttempt]
     usage: Usage
     """Of all attempts, discarded work included."""
     running: bool
@@ -160,7 +150,7 @@ class Summary:
         return self.attempts[-1].end
 
     @property
-    def status(self) -> Status:
+    def status(self) -> RunStatus:
         if self.end:
             return self.end.status
         return "running" if self.running else "killed"
@@ -172,7 +162,7 @@ class Summary:
     def add(self, at: float, event: events.Event) -> None:
         match event:
             case events.RunStarted():
-                self.attempts.append(Attempt(at, self.seconds))
+                self.attempts.append(RunAttempt(at, self.seconds))
             case events.ModelUsed():
                 self.usage += event.usage
             case events.RunFinished():
@@ -181,34 +171,37 @@ class Summary:
         attempt.seconds = max(attempt.seconds, at - attempt.began)
 
 
-class Report:
-    def __init__(self, summary: Summary) -> None:
+class RunReport:
+    """All that `flue show` says of a run. Discarded work stays in it, since it was paid for."""
+
+    def __init__(self, summary: RunSummary) -> None:
         self.summary = summary
-        self.steps: list[Step] = []
+        self.steps: list[ReportedStep] = []
         """The outermost ones."""
-        self.writes: list[tuple[Step | None, events.WriteFinished]] = []
-        self.refusals: list[tuple[Step | None, events.Refused]] = []
+        self.writes: list[tuple[ReportedStep | None, events.WriteFinished]] = []
+        self.refusals: list[tuple[ReportedStep | None, events.Refused]] = []
         self.notes: list[events.Note] = []
         """Those from outside any step."""
-        self.changes: list[Change] = []
-        self._count = 0
-        self._current: dict[str | None, Step] = {}
-        self._open: dict[Step, events.StepFinished | None] = {}
-        self._calls: dict[tuple[Step, str], Call] = {}
-        self._unclaimed: dict[Step, Usage] = {}
+        self.changes: list[ReportedChange] = []
+        self._tree = StepTree(ReportedStep, keep=True)
+        self._all_steps: dict[ReportedStep, None] = {}
+        self._calls: dict[tuple[ReportedStep, str], ReportedCall] = {}
+        self._usage_since_reply: defaultdict[ReportedStep, Usage] = defaultdict(Usage)
 
     def add(self, at: float, event: events.Event) -> None:
         if isinstance(event, events.RunStarted):
-            self.close()
+            self._stop_clocks()
         self.summary.add(at, event)
-        step = self._current.get(event.step)
+        step = self._tree.add(event)
         match event:
-            case events.StepStarted():
-                self._start(event)
-            case events.StepFinished() if step in self._open:
-                self._finish(step, event)
-            case events.StepsDropped():
-                self._drop(event.steps)
+            case events.StepStarted() if step:
+                self._all_steps[step] = None
+                step.spans.append((self.summary.seconds, self.summary.seconds))
+            case events.StepFinished() if step and step.end is event:
+                self._stop_clock(step)
+                if event.replayed and step.has_finished:
+                    step.spans.pop()
+                step.has_finished = True
             case events.CheckoutChanged(restoring=False) if event.diff:
                 self._change(event)
             case events.WriteFinished():
@@ -221,69 +214,50 @@ class Report:
             self._transcribe(step, event)
 
     def close(self) -> None:
+        """After the last event: number the steps, and list each under its parent."""
+        self._stop_clocks()
+        for number, step in enumerate(self._all_steps, start=1):
+            step.number = number
+            (step.parent.children if step.parent else self.steps).append(step)
+
+    def _stop_clocks(self) -> None:
         """End the spans of the steps that an attempt left open."""
-        for step in list(self._open):
+        for step in self._tree.open.values():
             self._stop_clock(step)
 
-    def _start(self, event: events.StepStarted) -> None:
-        if not (step := self._current.get(event.step)):
-            self._count += 1
-            step = Step(self._count, event.kind, event.label, event.inputs)
-            self._current[event.step] = step
-        parent = self._current.get(event.parent)
-        if not step.spans or step.parent is not parent:
-            if step.parent:  # It outlived a parent that was discarded.
-                step.parent.children.remove(step)
-            step.parent = parent
-            (parent.children if parent else self.steps).append(step)
-        self._open[step], step.end = step.end, None
-        step.spans.append((self.summary.seconds, self.summary.seconds))
-
-    def _finish(self, step: Step, event: events.StepFinished) -> None:
-        earlier = self._open[step]
-        self._stop_clock(step)
-        step.end = event
-        if event.replayed and earlier:
-            step.spans.pop()
-
-    def _stop_clock(self, step: Step) -> None:
-        del self._open[step]
+    def _stop_clock(self, step: ReportedStep) -> None:
         step.spans[-1] = (step.spans[-1][0], self.summary.seconds)
 
-    def _drop(self, ids: list[str]) -> None:
-        """The old work stays in the report, since it was paid for."""
-        for key in ids:
-            if step := self._current.pop(key, None):
-                step.discarded = True
-
     def _change(self, event: events.CheckoutChanged) -> None:
-        steps = [self._current[key] for key in event.steps if key in self._current]
-        change = Change(len(self.changes) + 1, event.checkout, steps, list(_by_file(event.diff)))
+        steps = [self._tree.kept[key] for key in event.steps if key in self._tree.kept]
+        files = list(_by_file(event.diff))
+        change = ReportedChange(len(self.changes) + 1, event.checkout, steps, files)
         self.changes.append(change)
         for step in steps:
             step.entries.append(change)
 
-    def _transcribe(self, step: Step, event: events.Event) -> None:
+    def _transcribe(self, step: ReportedStep, event: events.Event) -> None:
         match event:
             case events.ModelUsed():
-                step.own_usage += event.usage
-                self._unclaimed[step] = self._unclaimed.get(step, Usage()) + event.usage
+                self._usage_since_reply[step] += event.usage
             case events.SetupChanged():
                 step.setup = event
             case events.MessageAdded(message={"role": "assistant", "content": content}):
                 self._reply(step, _blocks(content))
             case events.MessageAdded():
-                step.entries.append(Message(_blocks(event.message["content"]), event.restart))
+                step.entries.append(
+                    ReportedMessage(_blocks(event.message["content"]), event.restart)
+                )
             case events.ToolFinished() if call := self._calls.get((step, event.call_id)):
                 call.content, call.failed = _blocks(event.content), event.is_error
             case events.Note() | events.Refused() | events.WriteFinished() | events.OutputSaved():
                 step.entries.append(event)
 
-    def _reply(self, step: Step, content: Content) -> None:
-        turn = Turn(len(step.turns) + 1, self._unclaimed.pop(step, Usage()), [], [])
+    def _reply(self, step: ReportedStep, content: Content) -> None:
+        turn = ReportedTurn(len(step.turns) + 1, self._usage_since_reply.pop(step, Usage()), [], [])
         for block in content:
             if block["type"] in ("tool_use", "server_tool_use"):
-                turn.calls.append(Call(block["name"], block["input"]))
+                turn.calls.append(ReportedCall(block["name"], block["input"]))
                 self._calls[step, block["id"]] = turn.calls[-1]
             elif call := self._calls.get((step, block.get("tool_use_id", ""))):
                 call.content = _blocks(as_text(block.get("content")))
@@ -293,25 +267,20 @@ class Report:
         step.entries.append(turn)
 
 
-async def load_summary(store: Store, run_id: str) -> Summary:
+async def load_summary(store: Store, run_id: str) -> RunSummary:
     summary, rest = await _open(store, run_id)
     for at, event in rest:
         summary.add(at, event)
     return summary
 
 
-async def load_report(store: Store, run_id: str) -> Report:
+async def load_report(store: Store, run_id: str) -> RunReport:
     summary, rest = await _open(store, run_id)
-    report = Report(summary)
+    report = RunReport(summary)
     for at, event in rest:
         report.add(at, event)
     report.close()
     return report
-
-
-def exported(store: Store, run_id: str) -> Iterator[bytes]:
-    """The record as one file, which `flue replay` takes."""
-    return (line + b"\n" for line in store.read(log_of(run_id)))
 
 
 def cache_hits(usage: Usage) -> str:
@@ -324,7 +293,9 @@ def as_text(value: object, indent: int | None = 2) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=indent)
 
 
-async def _open(store: Store, run_id: str) -> tuple[Summary, Iterable[tuple[float, events.Event]]]:
+async def _open(
+    store: Store, run_id: str
+) -> tuple[RunSummary, Iterable[tuple[float, events.Event]]]:
     log = log_of(run_id)
     # Asked first, or a run that ends while we read would pass for killed.
     try:
@@ -335,7 +306,7 @@ async def _open(store: Store, run_id: str) -> tuple[Summary, Iterable[tuple[floa
     journal = read_journal(store.read(log), log)
     for at, event in journal:
         if isinstance(event, events.RunStarted):
-            return Summary(event, [Attempt(at, 0.0)], Usage(), running), journal
+            return RunSummary(event, [RunAttempt(at, 0.0)], Usage(), running), journal
     raise ConfigError(f"Run {run_id} has recorded nothing.")
 
 

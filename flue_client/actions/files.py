@@ -29,7 +29,7 @@ _FORKS = (
 
 
 @dataclass
-class Changes:
+class ChangedCIFiles:
     """Files are named from the repository's root."""
 
     written: list[str] = field(default_factory=list)
@@ -41,13 +41,13 @@ class Changes:
 
 def write_ci_files(
     root: Path, *, source: str | None = None, check: bool = False, overwrite: bool = True
-) -> Changes:
+) -> ChangedCIFiles:
     """With `check`, only say what would change. After a `ConfigError`, nothing has changed."""
     paths = sorted(path for path in (root / ACTIONS_FOLDER).glob("*.y*ml") if path.is_file())
     present = {path: read_project_file(root, shown(path, root)) for path in paths}
     ours = {path: found for path, text in present.items() if (found := _OURS.match(text))}
     others = {path: text for path, text in present.items() if path not in ours}
-    changes, wanted = Changes(), {}
+    changes, wanted = ChangedCIFiles(), {}
     load_dotenv(root)
     with project_imports(root):
         workflows = _workflows(root)

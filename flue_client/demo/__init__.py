@@ -23,7 +23,7 @@ from flue_client.runtime.run import RunOptions
 from flue_client.runtime.runner import execute, open_project
 from flue_client.starters import add_starters
 from flue_client.starters.ecosystems import Ecosystem
-from flue_client.testing.github import FakeGitHub, Issue
+from flue_client.testing.github import FakeGitHub, FakeIssue
 from flue_client.testing.offline import clean_environment, why_no_sandbox
 
 _STARTER = "issue-triage"
@@ -91,7 +91,7 @@ async def _create_project(root: Path, github: FakeGitHub) -> None:
     github.seed(root)
 
 
-def _left_on(github: FakeGitHub, issue: Issue) -> str:
+def _left_on(github: FakeGitHub, issue: FakeIssue) -> str:
     parts = [f"Comment on #{issue.number}\n{_indented(it.body)}" for it in issue.comments]
     parts.append(f"Labels on #{issue.number}\n{_indented(', '.join(issue.labels) or 'none')}")
     for pull in github.pulls.values():

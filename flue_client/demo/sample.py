@@ -1,6 +1,6 @@
 """The demo's project, with its bug, and the issues that people have opened about it."""
 
-from flue_client.testing.github import FakeGitHub, Issue
+from flue_client.testing.github import FakeGitHub, FakeIssue
 
 FILES = {
     ".gitignore": "__pycache__/\n",
@@ -57,7 +57,7 @@ Three of us split a $10.00 bill, and the restaurant was a cent short.
 I expected the shares to add up to 1000."""
 
 
-def open_issues(github: FakeGitHub) -> Issue:
+def open_issues(github: FakeGitHub) -> FakeIssue:
     """Gives the one to triage."""
     for name, description in _LABELS.items():
         github.add_label(name, description)

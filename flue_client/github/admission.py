@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from flue_client.github.event import Event
+from flue_client.github.event import GitHubEvent
 from flue_client.github_api.connection import Connection
 from flue_client.github_api.failures import RequestFailed
 from flue_client.github_api.remote import read_signature
@@ -25,8 +25,8 @@ class Skip:
 
 
 async def admit(
-    event: Event, triggers: Sequence[Trigger], connection: Connection, *, workflow: str
-) -> Event | Skip:
+    event: GitHubEvent, triggers: Sequence[Trigger], connection: Connection, *, workflow: str
+) -> GitHubEvent | Skip:
     """A manual run is always let in. Without triggers, whoever started flue chose the events."""
     if event.name == "workflow_dispatch":
         return event
@@ -50,7 +50,7 @@ async def admit(
     return _refusal(event, matching, automatic) if triggers else event
 
 
-def matches(trigger: Trigger, event: Event) -> bool:
+def matches(trigger: Trigger, event: GitHubEvent) -> bool:
     """Whether the event is what the trigger asks for, whoever sent it. It makes no request."""
     if trigger.kind != event.kind or (trigger.actions and event.action not in trigger.actions):
         return False
@@ -71,7 +71,7 @@ def matches(trigger: Trigger, event: Event) -> bool:
     return not trigger.command or first_word == [trigger.command.lower()]
 
 
-def _after_command(trigger: Trigger, event: Event) -> str:
+def _after_command(trigger: Trigger, event: GitHubEvent) -> str:
     return (event.comment or "").lstrip()[len(trigger.command) :].strip() if trigger.command else ""
 
 
@@ -87,7 +87,7 @@ def _on_branch(branch: str, patterns: Sequence[str]) -> bool:
     return False
 
 
-async def _writing_workflow(event: Event, connection: Connection) -> str | None:
+async def _writing_workflow(event: GitHubEvent, connection: Connection) -> str | None:
     """The workflow whose write caused the event. With a person's token, only its mark shows it."""
     payload = event.payload
     if event.kind == "pull_request" and event.action == "synchronize":
@@ -104,7 +104,9 @@ async def _writing_workflow(event: Event, connection: Connection) -> str | None:
     return mark[0] if mark and (written.get("user") or {}).get("login") == event.sender else None
 
 
-async def _allows(trigger: Trigger, event: Event, automatic: bool, connection: Connection) -> bool:
+async def _allows(
+    trigger: Trigger, event: GitHubEvent, automatic: bool, connection: Connection
+) -> bool:
     if f"@{event.sender}".lower() in map(str.lower, trigger.who):
         return True
     if automatic:
@@ -123,7 +125,7 @@ async def _allows(trigger: Trigger, event: Event, automatic: bool, connection: C
     return access["permission"] in ("admin", "maintain", "write")
 
 
-def _refusal(event: Event, triggers: Sequence[Trigger], automatic: bool) -> Skip:
+def _refusal(event: GitHubEvent, triggers: Sequence[Trigger], automatic: bool) -> Skip:
     if automatic:
         return Skip(f"The event comes from a bot ({event.sender}); who='bots' would let it in.")
     if any("writers" in trigger.who for trigger in triggers):

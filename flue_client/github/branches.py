@@ -4,7 +4,7 @@ from functools import cached_property
 
 from flue_client.core.errors import GitHubError
 from flue_client.github.changes import Changes
-from flue_client.github.context import Context
+from flue_client.github.context import GitHubContext
 from flue_client.github.models import Checkout, Pushed
 from flue_client.github.posting import required, safe
 from flue_client.github_api.remote import Remote, Signature, ref_name
@@ -13,7 +13,7 @@ from flue_client.github_api.remote import Remote, Signature, ref_name
 class Branches:
     """What it knows of earlier calls comes from their results, which a resume replays."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: GitHubContext) -> None:
         self.context = context
         self.pushed: dict[str, Pushed] = {}
         self._checkout: Checkout | None = None

@@ -10,7 +10,7 @@ from flue_client.core.errors import GitHubError
 from flue_client.core.formatting import listed
 from flue_client.events import Refused
 from flue_client.git.host import GitError
-from flue_client.github.context import Context
+from flue_client.github.context import GitHubContext
 from flue_client.github_api.remote import Remote, settings
 from flue_client.sandbox.held import Held
 from flue_client.sandbox.trees import is_within
@@ -21,7 +21,7 @@ from flue_client.workspace.protected import PROTECTED_PATHS
 class Changes:
     """The difference between two trees."""
 
-    context: Context
+    context: GitHubContext
     remote: Remote
     before: str
     after: str

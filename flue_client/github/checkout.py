@@ -6,7 +6,7 @@ from pathlib import Path
 
 from flue_client.core.errors import GitHubError
 from flue_client.github.branches import Branches
-from flue_client.github.context import Context
+from flue_client.github.context import GitHubContext
 from flue_client.github.models import Checkout
 from flue_client.github.reads import from_fork
 from flue_client.github_api.remote import Remote, ref_name
@@ -121,7 +121,7 @@ async def _fetch(remote: Remote, source: str, base: str | None) -> list[str]:
     return tips
 
 
-async def _hand_over(context: Context, remote: Remote, tips: list[str]) -> None:
+async def _hand_over(context: GitHubContext, remote: Remote, tips: list[str]) -> None:
     """Give the sandbox the objects that it cannot borrow from the user's repository."""
     # A shallow clone lacks what lies behind its own refs.
     cut_off = remote.shallow or await _is_shallow(context)
@@ -134,11 +134,11 @@ async def _hand_over(context: Context, remote: Remote, tips: list[str]) -> None:
         await _inside(context, "sh", "-c", _RECEIVE, "sh", str(pack), *ends)
 
 
-async def _is_shallow(context: Context) -> bool:
+async def _is_shallow(context: GitHubContext) -> bool:
     return await _inside(context, "git", "rev-parse", "--is-shallow-repository") == "true"
 
 
-async def _inside(context: Context, *command: str) -> str:
+async def _inside(context: GitHubContext, *command: str) -> str:
     result = await context.sandbox.run(command, timeout=_TIMEOUT)
     if not result.ok:
         reason = " ".join(result.stderr.split()).rstrip(".") or "git took too long"

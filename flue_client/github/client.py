@@ -14,7 +14,7 @@ from flue_client.core.errors import ConfigError, field_errors
 from flue_client.engine.steps import Step, adapter
 from flue_client.github import checkout, discussion, logs, models, pulls, reads, reviews
 from flue_client.github.branches import Branches
-from flue_client.github.context import Context
+from flue_client.github.context import GitHubContext
 
 if TYPE_CHECKING:
     from github.Repository import Repository
@@ -25,7 +25,7 @@ Labels = str | Sequence[str]
 
 
 class GitHub:
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: GitHubContext) -> None:
         self._context = context
         self._branches = Branches(context)
 

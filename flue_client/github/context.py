@@ -9,7 +9,7 @@ from typing import TypeVar
 from flue_client.engine.steps import Steps
 from flue_client.events import Events, current_step
 from flue_client.gate import Gate, Write
-from flue_client.github.event import Event
+from flue_client.github.event import GitHubEvent
 from flue_client.github_api.connection import Connection, Json
 from flue_client.sandbox import Sandbox
 from flue_client.workspace.snapshots import Snapshots
@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Context:
+class GitHubContext:
     connection: Connection
     workflow: str
     run_id: str
@@ -28,7 +28,7 @@ class Context:
     """The user's own checkout, also when `sandbox` is on a private copy of it."""
     events: Events
     gate: Gate
-    event: Event | None
+    event: GitHubEvent | None
     workspace: Workspace
     """It may not be open until a step uses the checkout."""
     allow_protected_changes: bool = False

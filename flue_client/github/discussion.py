@@ -6,7 +6,7 @@ from urllib.parse import quote
 from flue_client.core.errors import ConfigError, GitHubError, nearest
 from flue_client.events import Note
 from flue_client.github import reads
-from flue_client.github.context import Context
+from flue_client.github.context import GitHubContext
 from flue_client.github.models import Opened, Posted
 from flue_client.github.posting import Mark, people, people_of_the_run, required, safe_title
 from flue_client.github_api.connection import Connection, Json
@@ -15,7 +15,7 @@ from flue_client.github_api.failures import RequestFailed
 CLOSE_REASONS = ("completed", "not_planned", "duplicate")
 
 
-async def comment(context: Context, number: int, body: str, key: str | None) -> Posted:
+async def comment(context: GitHubContext, number: int, body: str, key: str | None) -> Posted:
     connection, path = context.connection, f"issues/{number}/comments"
     mark = Mark.of(context, key)
     required(body, "comment")
@@ -43,7 +43,12 @@ async def comment(context: Context, number: int, body: str, key: str | None) -> 
 
 
 async def create_issue(
-    context: Context, title: str, body: str, key: str | None, labels: Sequence[str], reopen: bool
+    context: GitHubContext,
+    title: str,
+    body: str,
+    key: str | None,
+    labels: Sequence[str],
+    reopen: bool,
 ) -> Opened:
     connection, mark = context.connection, Mark.of(context, key)
     title = safe_title(context, title)
@@ -84,7 +89,7 @@ async def create_issue(
         return Opened(**await context.send("create_issue", target, details, perform, pretend))
 
 
-async def close(context: Context, number: int, reason: str) -> None:
+async def close(context: GitHubContext, number: int, reason: str) -> None:
     if reason not in CLOSE_REASONS:
         raise ConfigError(f"There is no reason {reason!r} to close{nearest(reason, CLOSE_REASONS)}")
     connection = context.connection
@@ -102,7 +107,7 @@ async def close(context: Context, number: int, reason: str) -> None:
     await context.send("close", f"#{number}", {"reason": reason}, perform, lambda: None)
 
 
-async def add_labels(context: Context, number: int, labels: Sequence[str]) -> None:
+async def add_labels(context: GitHubContext, number: int, labels: Sequence[str]) -> None:
     connection = context.connection
     if not (names := await known_labels(connection, labels)):
         return
@@ -114,7 +119,7 @@ async def add_labels(context: Context, number: int, labels: Sequence[str]) -> No
     await context.send("add_labels", f"#{number}", {"labels": names}, perform, lambda: None)
 
 
-async def remove_label(context: Context, number: int, label: str) -> None:
+async def remove_label(context: GitHubContext, number: int, label: str) -> None:
     connection = context.connection
     (name,) = await known_labels(connection, [label])
     thread = await connection.get(f"issues/{number}")
@@ -163,7 +168,7 @@ def opened(item: Json, *, created: bool) -> Json:
     return {"number": item["number"], "url": item["html_url"], "created": created}
 
 
-async def _own_issues(context: Context) -> dict[tuple[str | None, str], Json]:
+async def _own_issues(context: GitHubContext) -> dict[tuple[str | None, str], Json]:
     """By their marks. Not through the search, which lags and does not see hidden text."""
     connection = context.connection
     own: dict[tuple[str | None, str], Json] = {}

@@ -50,7 +50,7 @@ class Check(Model):
     from_fork: bool
 
 
-class Event(Model):
+class GitHubEvent(Model):
     name: str
     """GitHub's name for it, such as `issue_comment`."""
     kind: Kind | None = None
@@ -79,7 +79,7 @@ class Event(Model):
     """All that GitHub sent, uncleaned. It is left out when the event is put in a prompt."""
 
 
-def load_event(path: Path | None) -> Event | None:
+def load_event(path: Path | None) -> GitHubEvent | None:
     """The event in a file, or else the one that Actions names, if any."""
     from_runner = os.environ.get("GITHUB_EVENT_PATH")
     if path is None:
@@ -107,7 +107,7 @@ def load_event(path: Path | None) -> Event | None:
     return parse_event(name, payload)
 
 
-def parse_event(name: str, payload: dict[str, Any]) -> Event:
+def parse_event(name: str, payload: dict[str, Any]) -> GitHubEvent:
     """The event for a webhook's name and payload."""
     try:
         sender = payload.get("sender") or {}
@@ -123,7 +123,7 @@ def parse_event(name: str, payload: dict[str, Any]) -> Event:
             fields |= _about_check(name, payload)
         elif name.startswith(("issue_comment", "issues", "pull_request")):
             fields |= _about_thread(name, payload)
-        return Event(name=name, payload=payload, **fields)
+        return GitHubEvent(name=name, payload=payload, **fields)
     except KeyError as error:
         raise ConfigError(f"The {name} event lacks the field {error}.") from None
     except (AttributeError, TypeError, ValueError):

@@ -6,7 +6,7 @@ from collections import deque
 from urllib.parse import quote
 
 from flue_client.core.errors import ConfigError, GitHubError
-from flue_client.github.context import Context
+from flue_client.github.context import GitHubContext
 from flue_client.github.models import FailedJob
 from flue_client.github_api.connection import TIMEOUT, Connection, Json
 from flue_client.github_api.failures import RequestFailed
@@ -20,7 +20,7 @@ _NOISE = re.compile(r"^\ufeff?\d{4}-\d\d-\d\dT[\d:.]+Z ?|\x1b\[[\d;]*[A-Za-z]|\r
 
 
 async def failed_logs(
-    context: Context, run_id: int | None, pr: int | None, ref: str | None
+    context: GitHubContext, run_id: int | None, pr: int | None, ref: str | None
 ) -> list[FailedJob]:
     connection = context.connection
     jobs = [
@@ -43,7 +43,9 @@ async def failed_logs(
     ]
 
 
-async def _runs(context: Context, run_id: int | None, pr: int | None, ref: str | None) -> list[int]:
+async def _runs(
+    context: GitHubContext, run_id: int | None, pr: int | None, ref: str | None
+) -> list[int]:
     connection = context.connection
     check = context.event.check if context.event else None
     if run_id:

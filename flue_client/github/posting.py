@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Collection, Iterable
 from dataclasses import dataclass
 
 from flue_client.core.errors import ConfigError
-from flue_client.github.context import Context
+from flue_client.github.context import GitHubContext
 from flue_client.github.reads import author_of, own_mark
 from flue_client.github_api.connection import Json
 from flue_client.github_api.text import MAX_BODY, marker, safe_to_post
@@ -17,12 +17,12 @@ MAX_KEY = 200
 class Mark:
     """What one of the workflow's texts is known by: its key, or else the write that made it."""
 
-    context: Context
+    context: GitHubContext
     key: str | None
     write: str = ""
 
     @classmethod
-    def of(cls, context: Context, key: str | None) -> "Mark":
+    def of(cls, context: GitHubContext, key: str | None) -> "Mark":
         if key is None:
             return cls(context, None, context.write_id())
         if not isinstance(key, str) or not 0 < len(key) <= MAX_KEY:
@@ -46,14 +46,16 @@ class Mark:
         return None
 
 
-def safe(context: Context, text: str, participants: Collection[str], limit: int = MAX_BODY) -> str:
+def safe(
+    context: GitHubContext, text: str, participants: Collection[str], limit: int = MAX_BODY
+) -> str:
     secrets, repository = context.events.secrets, context.connection.repository
     return safe_to_post(
         text, secrets=secrets, participants=participants, repository=repository, limit=limit
     )
 
 
-def safe_title(context: Context, title: str) -> str:
+def safe_title(context: GitHubContext, title: str) -> str:
     line = safe(context, " ".join(required(title, "title").split()), ()).partition("\n")[0]
     return line if len(line) <= MAX_TITLE else line[: MAX_TITLE - 1] + "…"
 
@@ -72,7 +74,7 @@ def people(thread: Json, comments: Iterable[Json]) -> set[str]:
     return {*map(author_of, [thread, *comments]), *(user["login"] for user in asked if user)}
 
 
-async def people_of_the_run(context: Context, text: str) -> set[str]:
+async def people_of_the_run(context: GitHubContext, text: str) -> set[str]:
     """A new issue or pull request may mention those in the thread that the run is about."""
     if "@" not in text or not context.thread:
         return set()

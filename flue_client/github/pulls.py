@@ -7,7 +7,7 @@ from flue_client.core.errors import ConfigError
 from flue_client.events import Refused
 from flue_client.github import discussion
 from flue_client.github.branches import Branches
-from flue_client.github.context import Context
+from flue_client.github.context import GitHubContext
 from flue_client.github.models import Opened, Pushed
 from flue_client.github.posting import Mark, people_of_the_run, required, safe_title
 from flue_client.github.reads import qualified_branch
@@ -70,7 +70,7 @@ async def open_pull(
     return pushed, await _offer_comparison(context, branch, base)
 
 
-async def _offer_comparison(context: Context, branch: str, base: str) -> Opened:
+async def _offer_comparison(context: GitHubContext, branch: str, base: str) -> Opened:
     repository = context.connection.repository
     home = f"{repository.server_url}/{repository.full_name}"
     url = f"{home}/compare/{quote(base)}...{quote(branch)}?expand=1"

@@ -10,7 +10,7 @@ from github import GithubException, GithubRetry
 from github.Repository import Repository
 from github.Requester import Requester
 
-from flue_client.github.context import Context
+from flue_client.github.context import GitHubContext
 from flue_client.github_api.connection import MAX_RATE_LIMIT_WAIT, RETRY_PAUSES
 
 T = TypeVar("T")
@@ -19,7 +19,7 @@ Answer = tuple[int, dict[str, Any], str]
 _USUAL_STATUS = {"POST": 201, "DELETE": 204}
 
 
-def open_repository(context: Context) -> Repository:
+def open_repository(context: GitHubContext) -> Repository:
     # PyGithub would repeat a POST, and wait for a rate limit without end.
     retry = GithubRetry(
         total=len(RETRY_PAUSES),
@@ -32,7 +32,7 @@ def open_repository(context: Context) -> Repository:
 
 
 class _GatedRequester(Requester):
-    def __init__(self, context: Context, options: dict[str, Any]) -> None:
+    def __init__(self, context: GitHubContext, options: dict[str, Any]) -> None:
         super().__init__(**options)
         self._context = context
         self._one_thread = threading.RLock()
@@ -77,7 +77,7 @@ class _GatedRequester(Requester):
         async def perform() -> list[Any]:
             status, headers, text = send()
             if status >= 400:
-                raise _Refusal(status, headers, text)
+                raise _ErrorAnswer(status, headers, text)
             return [status, {}, text]
 
         def pretend() -> list[Any]:
@@ -90,7 +90,7 @@ class _GatedRequester(Requester):
             sending = self._context.send(verb, urlsplit(url).path, details, perform, pretend)
             try:
                 return cast(Answer, tuple(_at_once(sending)))
-            except _Refusal as refusal:
+            except _ErrorAnswer as refusal:
                 return cast(Answer, refusal.args)
 
     def _plausible(self, verb: str, url: str, body: Any) -> dict[str, Any]:
@@ -105,7 +105,7 @@ class _GatedRequester(Requester):
         return {"id": number, "sha": "0" * 40, **made_up, "url": f"{url}/{number}"}
 
 
-class _Refusal(Exception):
+class _ErrorAnswer(Exception):
     """Carries an error's answer past the gate, which must not count the write as finished."""
 
 

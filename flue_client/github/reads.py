@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from typing import TypeVar
 
 from flue_client.github import models
-from flue_client.github.context import Context
+from flue_client.github.context import GitHubContext
 from flue_client.github.event import is_bot
 from flue_client.github_api.connection import Connection, Json
 from flue_client.github_api.text import cut, read_marker, readable, visible
@@ -23,7 +23,7 @@ _FIELDS_OF_A_COMMENT = 200
 _SEARCH_CHARACTERS = 200
 
 
-async def issue(context: Context, number: int, bots: bool) -> models.Issue:
+async def issue(context: GitHubContext, number: int, bots: bool) -> models.Issue:
     found = await context.connection.get(f"issues/{number}")
     comments, missing = _shorten(await _comments(context, number), bots)
     return models.Issue(
@@ -35,7 +35,7 @@ async def issue(context: Context, number: int, bots: bool) -> models.Issue:
     )
 
 
-async def pull(context: Context, number: int, bots: bool) -> models.Pull:
+async def pull(context: GitHubContext, number: int, bots: bool) -> models.Pull:
     connection, path = context.connection, f"pulls/{number}"
     found = await connection.get(path)
     said, files, reviewed, remarked = await asyncio.gather(
@@ -65,7 +65,7 @@ async def pull(context: Context, number: int, bots: bool) -> models.Pull:
 
 
 async def issues(
-    context: Context,
+    context: GitHubContext,
     *,
     state: str,
     labels: list[str],
@@ -97,7 +97,7 @@ async def issues(
 
 
 async def pulls(
-    context: Context,
+    context: GitHubContext,
     *,
     state: str,
     labels: list[str],
@@ -118,7 +118,7 @@ async def pulls(
     ]
 
 
-async def labels(context: Context) -> list[models.Label]:
+async def labels(context: GitHubContext) -> list[models.Label]:
     return [
         models.Label(name=item["name"], description=visible(item.get("description") or ""))
         for item in await context.connection.all("labels")
@@ -140,7 +140,7 @@ def author_of(item: Json) -> str:
     return str((item.get("user") or {}).get("login", "ghost"))
 
 
-async def own_mark(context: Context, item: Json) -> tuple[str | None, str] | None:
+async def own_mark(context: GitHubContext, item: Json) -> tuple[str | None, str] | None:
     """The key and the write id, if this workflow wrote the item."""
     mark = read_marker(item.get("body"))
     if mark and mark[0] == context.workflow and author_of(item) == await context.connection.login():
@@ -161,7 +161,7 @@ async def _first(
                 return
 
 
-async def _authored(context: Context, item: Json, limit: int = COMMENT_CHARACTERS) -> Json:
+async def _authored(context: GitHubContext, item: Json, limit: int = COMMENT_CHARACTERS) -> Json:
     mark = await own_mark(context, item)
     role = "bot" if is_bot(item.get("user")) else item.get("author_association") or "none"
     return {
@@ -174,7 +174,7 @@ async def _authored(context: Context, item: Json, limit: int = COMMENT_CHARACTER
     }
 
 
-async def _thread(context: Context, item: Json) -> Json:
+async def _thread(context: GitHubContext, item: Json) -> Json:
     return {
         **await _authored(context, item, BODY_CHARACTERS),
         **{field: item[field] for field in ("number", "state", "created_at", "updated_at")},
@@ -184,7 +184,7 @@ async def _thread(context: Context, item: Json) -> Json:
     }
 
 
-async def _pull_summary(context: Context, item: Json) -> Json:
+async def _pull_summary(context: GitHubContext, item: Json) -> Json:
     return {
         **await _thread(context, item),
         "draft": item.get("draft", False),
@@ -196,23 +196,23 @@ async def _pull_summary(context: Context, item: Json) -> Json:
     }
 
 
-async def _comments(context: Context, number: int) -> list[models.Comment]:
+async def _comments(context: GitHubContext, number: int) -> list[models.Comment]:
     return [
         models.Comment(**await _comment(context, item))
         async for item in context.connection.pages(f"issues/{number}/comments")
     ]
 
 
-async def _comment(context: Context, item: Json) -> Json:
+async def _comment(context: GitHubContext, item: Json) -> Json:
     return {**await _authored(context, item), "id": item["id"], "created_at": item["created_at"]}
 
 
-async def _inline(context: Context, item: Json) -> models.InlineComment:
+async def _inline(context: GitHubContext, item: Json) -> models.InlineComment:
     fields = await _comment(context, item)
     return models.InlineComment(**fields, path=item["path"], line=item.get("line"))
 
 
-async def _review(context: Context, item: Json) -> models.Review:
+async def _review(context: GitHubContext, item: Json) -> models.Review:
     fields = await _authored(context, item)
     return models.Review(**fields, state=item["state"].lower(), commit=item.get("commit_id"))
 

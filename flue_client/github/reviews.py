@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from flue_client.core.errors import ConfigError
-from flue_client.github.context import Context
+from flue_client.github.context import GitHubContext
 from flue_client.github.discussion import posted
 from flue_client.github.models import Posted, ReviewComment
 from flue_client.github.posting import Mark, people, required, safe
@@ -16,7 +16,7 @@ _HUNK = re.compile(r"^@@ -\d+(?:,\d+)? \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
 
 
 async def review(
-    context: Context, number: int, body: str, comments: Sequence[Json], key: str | None
+    context: GitHubContext, number: int, body: str, comments: Sequence[Json], key: str | None
 ) -> Posted:
     """One review for each commit and key. A further one is posted only for new remarks."""
     if not required(body, "review", blank=True).strip() and not comments:
@@ -91,6 +91,6 @@ async def _unsaid(
     return [item for item in wanted if (item["path"], mark.sign(item["body"])) not in said]
 
 
-def _quoted(context: Context, comment: ReviewComment, participants: set[str]) -> str:
+def _quoted(context: GitHubContext, comment: ReviewComment, participants: set[str]) -> str:
     place = re.sub(r"[`\s]", " ", f"{comment.path}:{comment.line}")
     return safe(context, f"`{place}`\n\n{comment.body}", participants)

@@ -21,7 +21,7 @@ from flue_client.core.errors import ConfigError, GitHubError
 from flue_client.events import Events, Note
 from flue_client.github_api.failures import RequestFailed, explain, rate_limit_wait
 from flue_client.github_api.repository import (
-    Repository,
+    GitHubRepository,
     find_repository,
     find_token,
     token_in_environment,
@@ -47,7 +47,7 @@ class Connection:
         root: Path,
         events: Events,
         *,
-        repository: Repository | None = None,
+        repository: GitHubRepository | None = None,
         token: str | None = None,
     ) -> None:
         self.locks: defaultdict[Hashable, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -62,7 +62,7 @@ class Connection:
         self._imagined: dict[int, Json] = {}
 
     @cached_property
-    def repository(self) -> Repository:
+    def repository(self) -> GitHubRepository:
         if found := self._repository or find_repository(self._root):
             return found
         raise ConfigError(

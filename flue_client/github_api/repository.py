@@ -22,7 +22,7 @@ _GITHUB_COM = re.compile(r"(www\.|ssh\.)?github\.com|github(\.com)?[-_][\w-]+|gi
 
 
 @dataclass(frozen=True)
-class Repository:
+class GitHubRepository:
     full_name: str
     server_url: str
     api_url: str
@@ -30,7 +30,7 @@ class Repository:
     git_url: str
 
     @classmethod
-    def named(cls, full_name: str) -> "Repository":
+    def named(cls, full_name: str) -> "GitHubRepository":
         """The repository `owner/name` on the server that the runner's variables name."""
         server = _server_url()
         host = urlsplit(server).netloc
@@ -40,7 +40,7 @@ class Repository:
         return cls(full_name, server, api, graphql, f"{server}/{full_name}.git")
 
 
-def find_repository(root: Path) -> Repository | None:
+def find_repository(root: Path) -> GitHubRepository | None:
     """The repository that GITHUB_REPOSITORY names, or else the checkout's remote.
 
     A remote supplies the name alone, and only if it is on the server that the variables name
@@ -49,13 +49,13 @@ def find_repository(root: Path) -> Repository | None:
     if name := os.environ.get("GITHUB_REPOSITORY", "").strip():
         if not re.fullmatch(_FULL_NAME, name, re.ASCII):
             raise ConfigError(f"GITHUB_REPOSITORY is {name!r}; set it to owner/name.")
-        return Repository.named(name)
+        return GitHubRepository.named(name)
     server = urlsplit(_server_url()).hostname
     for url in _remote_urls(root):
         if remote := _REMOTE.fullmatch(url):
             host = remote["host"].lower()
             if host == server or (server == "github.com" and _GITHUB_COM.fullmatch(host)):
-                return Repository.named(remote["name"])
+                return GitHubRepository.named(remote["name"])
     return None
 
 

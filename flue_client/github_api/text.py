@@ -6,7 +6,7 @@ from urllib.parse import quote, unquote
 
 from flue_client.core.secrets import Secrets
 from flue_client.github_api.markdown import change_prose, close_fence
-from flue_client.github_api.repository import Repository
+from flue_client.github_api.repository import GitHubRepository
 
 MAX_BODY = 65_536
 _CUT_NOTE = "\n\n*(The rest was cut to fit GitHub's limit.)*"
@@ -41,7 +41,7 @@ def safe_to_post(
     *,
     secrets: Secrets,
     participants: Collection[str],
-    repository: Repository,
+    repository: GitHubRepository,
     limit: int = MAX_BODY,
 ) -> str:
     """Markdown that does nothing but show: it notifies only `participants`, given as logins."""
@@ -101,7 +101,7 @@ def read_marker(body: str | None) -> tuple[str, str | None, str] | None:
     return unquote(workflow), unquote(key) or None, write
 
 
-def _active(repository: Repository) -> re.Pattern[str]:
+def _active(repository: GitHubRepository) -> re.Pattern[str]:
     """What must be followed by a break in prose. The repository's own images may stay."""
     places = (
         f"{repository.server_url}/{repository.full_name}",

@@ -8,7 +8,7 @@ from flue_client.events import Events
 from flue_client.gate import Gate
 
 
-class Context(NamedTuple):
+class ProxyContext(NamedTuple):
     gate: Gate
     events: Events
     key: str

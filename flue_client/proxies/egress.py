@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from flue_client.events import Events
 from flue_client.proxies.network import Network, line_for
-from flue_client.proxies.refusals import Failure, Refusal
+from flue_client.proxies.refusals import Forbidden, ProxyError
 
 CONNECT_SECONDS = 15
 _REPLACED_HEADERS = ("host:", "connection:", "keep-alive:", "proxy-")
@@ -51,7 +51,7 @@ async def _relay(
         try:
             destination = await _read_destination(reader)
             far_reader, far_writer = await _connect(destination.host, destination.port, network)
-        except Failure as failure:
+        except ProxyError as failure:
             failure.report(events)
             writer.write(_error_reply(failure))
             return
@@ -71,9 +71,9 @@ async def _read_destination(reader: StreamReader) -> _Destination:
         host, port = (url.hostname or "").removesuffix("."), url.port or 80
         host.encode("idna")
     except (ValueError, asyncio.LimitOverrunError):
-        raise Failure(400, "This is not an HTTP proxy request of at most 64 KiB.") from None
+        raise ProxyError(400, "This is not an HTTP proxy request of at most 64 KiB.") from None
     if not (host and host.isascii() and host.isprintable()) or url.scheme not in ("", "http"):
-        raise Failure(400, "This proxy takes CONNECT and http:// URLs.")
+        raise ProxyError(400, "This proxy takes CONNECT and http:// URLs.")
     if method == "CONNECT":
         return _Destination(host, port, None)
     path = url._replace(scheme="", netloc="", path=url.path or "/").geturl()
@@ -87,26 +87,26 @@ async def _connect(host: str, port: int, network: Network) -> tuple[StreamReader
     """Connects to the very address that was checked, so that a second lookup cannot differ."""
     request = f"a connection to {host}:{port}"
     if not network.allows_host(host, port):
-        raise Refusal(request, "the host is not in `network`", _remedy(host, port))
+        raise Forbidden(request, "the host is not in `network`", _remedy(host, port))
     try:
         found = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
     except OSError as error:
-        raise Failure(502, f"{host} could not be looked up: {error.strerror}.") from None
+        raise ProxyError(502, f"{host} could not be looked up: {error.strerror}.") from None
     addresses = [str(entry[4][0]) for entry in found]
     allowed = [each for each in addresses if network.allows_address(ip_address(each), port)]
     if not allowed:
-        raise Refusal(request, f"{addresses[0]} is not public", _remedy(addresses[0], port))
+        raise Forbidden(request, f"{addresses[0]} is not public", _remedy(addresses[0], port))
     for address in allowed:
         with suppress(OSError):
             return await asyncio.wait_for(asyncio.open_connection(address, port), CONNECT_SECONDS)
-    raise Failure(502, f"{host}:{port} did not accept a connection.")
+    raise ProxyError(502, f"{host}:{port} did not accept a connection.")
 
 
 def _remedy(host: str, port: int) -> str:
     return f'add `network: ["{line_for(host, port)}"]` to .flue/config.yaml'
 
 
-def _error_reply(failure: Failure) -> bytes:
+def _error_reply(failure: ProxyError) -> bytes:
     # Of a failed CONNECT, programs show the status line at most, so it says everything too.
     text = f"{failure}\n".encode()
     head = f"HTTP/1.1 {failure.status} {failure}\r\nContent-Type: text/plain\r\n"

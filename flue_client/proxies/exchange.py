@@ -11,8 +11,8 @@ from aiohttp import web
 
 from flue_client.proxies.paths import Segments
 from flue_client.proxies.policy import UNREADABLE
-from flue_client.proxies.refusals import Failure
-from flue_client.proxies.upstream import Reply, passed_on
+from flue_client.proxies.refusals import ProxyError
+from flue_client.proxies.upstream import UpstreamReply, passed_on
 
 MIB = 1024 * 1024
 MAX_JSON_BYTES = 32 * MIB
@@ -20,7 +20,7 @@ MAX_BODY_BYTES = 2048 * MIB
 MAX_JSON_DEPTH = 100
 
 
-class Answer(TypedDict):
+class WholeReply(TypedDict):
     """A whole reply as JSON values, which the gate can record and give again."""
 
     status: int
@@ -29,14 +29,16 @@ class Answer(TypedDict):
     base64: bool
 
 
-def answer(status: int, body: bytes, content_type: str = "application/json") -> Answer:
+def answer(status: int, body: bytes, content_type: str = "application/json") -> WholeReply:
     try:
-        return Answer(status=status, type=content_type, body=body.decode(), base64=False)
+        return WholeReply(status=status, type=content_type, body=body.decode(), base64=False)
     except UnicodeDecodeError:
-        return Answer(status=status, type=content_type, body=b64encode(body).decode(), base64=True)
+        return WholeReply(
+            status=status, type=content_type, body=b64encode(body).decode(), base64=True
+        )
 
 
-def json_answer(status: int, value: object) -> Answer:
+def json_answer(status: int, value: object) -> WholeReply:
     return answer(status, json.dumps(value).encode())
 
 
@@ -62,7 +64,9 @@ class Exchange:
         async for chunk in self.request.content.iter_any():
             self.size += len(chunk)
             if max(self.size, self.request.content_length or 0) > limit:
-                raise Failure(413, f"The request is larger than the limit of {limit // MIB} MiB.")
+                raise ProxyError(
+                    413, f"The request is larger than the limit of {limit // MIB} MiB."
+                )
             digest.update(chunk)
             self.body.write(chunk)
         self.body.seek(0)
@@ -80,12 +84,14 @@ class Exchange:
             self.body.seek(0)
         return value if _is_shallow(value) else UNREADABLE
 
-    def respond(self, whole: Answer) -> None:
+    def respond(self, whole: WholeReply) -> None:
         body = b64decode(whole["body"]) if whole["base64"] else whole["body"].encode()
         headers = {"Content-Type": whole["type"]}
         self.response = web.Response(status=whole["status"], body=body, headers=headers)
 
-    async def relay(self, reply: Reply, watch: Callable[[bytes], None] | None = None) -> None:
+    async def relay(
+        self, reply: UpstreamReply, watch: Callable[[bytes], None] | None = None
+    ) -> None:
         """Stream a reply. One that is watched is read to its end even if the command leaves."""
         self.response = response = web.StreamResponse(status=reply.status, headers=reply.headers)
         gone = (ConnectionError,) if watch else ()

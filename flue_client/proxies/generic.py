@@ -4,20 +4,20 @@ from typing import Any
 from urllib.parse import urljoin
 
 from flue_client.gate import Write
-from flue_client.proxies.context import Context
+from flue_client.proxies.context import ProxyContext
 from flue_client.proxies.declarations import Proxy
-from flue_client.proxies.exchange import MIB, Answer, Exchange, answer, json_answer
+from flue_client.proxies.exchange import MIB, Exchange, WholeReply, answer, json_answer
 from flue_client.proxies.paths import spell
-from flue_client.proxies.policy import READ_METHODS, UNREADABLE, Policy, Request, as_policy
+from flue_client.proxies.policy import READ_METHODS, UNREADABLE, Policy, ProxyRequest, as_policy
 from flue_client.proxies.service import Permit, Rejected, Service
-from flue_client.proxies.upstream import Call, Reply
+from flue_client.proxies.upstream import UpstreamCall, UpstreamReply
 
 MAX_RECORDED_BYTES = MIB
 _NOT_KEPT = {"message": "An earlier attempt made this write, and its reply was over 1 MiB."}
 
 
 class GenericService(Service):
-    def __init__(self, proxy: Proxy, context: Context) -> None:
+    def __init__(self, proxy: Proxy, context: ProxyContext) -> None:
         super().__init__(proxy.name, context)
         self._target = proxy.target.rstrip("/")
         self._headers = {name.lower(): value.strip() for name, value in proxy.headers.items()}
@@ -31,14 +31,14 @@ class GenericService(Service):
     async def serve(self, exchange: Exchange) -> None:
         digest = await exchange.receive()
         body = exchange.json()
-        permit = self.permit(Request(exchange.method, exchange.path, body))
+        permit = self.permit(ProxyRequest(exchange.method, exchange.path, body))
         slash = "/" if exchange.path and exchange.request.rel_url.raw_path.endswith("/") else ""
         where = spell(exchange.path) + slash + exchange.suffix
         headers = {**exchange.headers, **self._headers}
         if body not in (None, UNREADABLE) and permit.rule and permit.rule.body is not None:
             headers["content-type"] = "application/json"  # As a form it could say something else.
         content = exchange.body if exchange.size else None
-        call = Call(exchange.method, self._target + where, headers, content)
+        call = UpstreamCall(exchange.method, self._target + where, headers, content)
         if exchange.method in READ_METHODS:
             self.count_read(permit)
             async with self.upstream.open(call) as reply:
@@ -49,14 +49,16 @@ class GenericService(Service):
             write = Write(self.name, exchange.method, where, details)
             await self._write(exchange, call, permit, write)
 
-    async def _write(self, exchange: Exchange, call: Call, permit: Permit, write: Write) -> None:
+    async def _write(
+        self, exchange: Exchange, call: UpstreamCall, permit: Permit, write: Write
+    ) -> None:
         kept = bytearray()
 
         def keep(chunk: bytes) -> None:
             if len(kept) <= MAX_RECORDED_BYTES:
                 kept.extend(chunk)
 
-        async def perform() -> Answer:
+        async def perform() -> WholeReply:
             async with self.upstream.open(call) as reply:
                 await exchange.relay(self._redirected_here(reply, call, exchange), keep)
             whole = answer(reply.status, bytes(kept), reply.headers.get("content-type", ""))
@@ -68,7 +70,9 @@ class GenericService(Service):
         if exchange.response is None:
             exchange.respond(whole)
 
-    def _redirected_here(self, reply: Reply, call: Call, exchange: Exchange) -> Reply:
+    def _redirected_here(
+        self, reply: UpstreamReply, call: UpstreamCall, exchange: Exchange
+    ) -> UpstreamReply:
         """A redirect within the target leads back to the proxy, to be judged in its turn."""
         if "location" in reply.headers:
             location = urljoin(call.url, reply.headers["location"])

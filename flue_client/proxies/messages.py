@@ -14,14 +14,14 @@ from flue_client.core.errors import LimitError
 from flue_client.core.usage import Usage, usage_from
 from flue_client.events import ModelRequested, ModelUsed
 from flue_client.models.pricing import priced
-from flue_client.proxies.context import Context
+from flue_client.proxies.context import ProxyContext
 from flue_client.proxies.declarations import AnthropicProxy
-from flue_client.proxies.exchange import MAX_JSON_BYTES, Answer, Exchange, json_answer
+from flue_client.proxies.exchange import MAX_JSON_BYTES, Exchange, WholeReply, json_answer
 from flue_client.proxies.paths import spell
-from flue_client.proxies.policy import Policy, Request
-from flue_client.proxies.refusals import Failure, Refusal
+from flue_client.proxies.policy import Policy, ProxyRequest
+from flue_client.proxies.refusals import Forbidden, ProxyError
 from flue_client.proxies.service import Service
-from flue_client.proxies.upstream import Call
+from flue_client.proxies.upstream import UpstreamCall
 
 MESSAGES = ("v1", "messages")
 MAX_IN_FLIGHT = 4
@@ -31,7 +31,7 @@ _OWN_PROXY = "declare a `Proxy` for the Anthropic API, which the budget does not
 
 
 class AnthropicService(Service):
-    def __init__(self, proxy: AnthropicProxy, context: Context) -> None:
+    def __init__(self, proxy: AnthropicProxy, context: ProxyContext) -> None:
         super().__init__(proxy.name, context)
         self._policy = proxy.policy
         self._in_flight = asyncio.Semaphore(MAX_IN_FLIGHT)
@@ -45,7 +45,7 @@ class AnthropicService(Service):
     def policy(self) -> Policy:
         return self._policy
 
-    def explain(self, failure: Failure, request: web.BaseRequest) -> Answer:
+    def explain(self, failure: ProxyError, request: web.BaseRequest) -> WholeReply:
         kind = "permission_error" if failure.status == 403 else "api_error"
         error = {"type": kind, "message": str(failure)}
         return json_answer(failure.status, {"type": "error", "error": error})
@@ -53,16 +53,18 @@ class AnthropicService(Service):
     async def serve(self, exchange: Exchange) -> None:
         await exchange.receive(MAX_JSON_BYTES)
         body = exchange.json()
-        request = Request(exchange.method, exchange.path, body)
+        request = ProxyRequest(exchange.method, exchange.path, body)
         if request.method != "POST" or request.path not in (MESSAGES, (*MESSAGES, "count_tokens")):
-            raise Refusal(request, "`anthropic()` serves only POST /v1/messages", _OWN_PROXY)
+            raise Forbidden(request, "`anthropic()` serves only POST /v1/messages", _OWN_PROXY)
         if not (isinstance(body, dict) and isinstance(body.get("model"), str)):
-            raise Failure(400, "The request must be a JSON object with a model.")
+            raise ProxyError(400, "The request must be a JSON object with a model.")
         if feature := next(_server_features(body), None):
-            raise Refusal(request, f"{feature} would act outside the sandbox", _OWN_PROXY)
+            raise Forbidden(request, f"{feature} would act outside the sandbox", _OWN_PROXY)
         self.count_read(self.permit(request))
         url = self._target.rstrip("/") + spell(request.path) + exchange.suffix
-        call = Call("POST", url, {**exchange.headers, **self._signed(exchange)}, exchange.body)
+        call = UpstreamCall(
+            "POST", url, {**exchange.headers, **self._signed(exchange)}, exchange.body
+        )
         if request.path == MESSAGES:
             async with self._in_flight:
                 await self._billed(exchange, call, f"anthropic/{body['model']}")
@@ -70,13 +72,13 @@ class AnthropicService(Service):
             async with self.upstream.open(call) as reply:
                 await exchange.relay(reply)
 
-    async def _billed(self, exchange: Exchange, call: Call, model: str) -> None:
+    async def _billed(self, exchange: Exchange, call: UpstreamCall, model: str) -> None:
         events = self.context.events
         try:
             events.emit(ModelRequested(model))
         except LimitError as error:
             reason = str(error).rstrip(".")
-            raise Refusal(f"a request to {model}", reason, "raise `max_cost`") from None
+            raise Forbidden(f"a request to {model}", reason, "raise `max_cost`") from None
         received = bytearray()
         try:
             async with self.upstream.open(call) as reply:
@@ -88,7 +90,7 @@ class AnthropicService(Service):
 
     def _signed(self, exchange: Exchange) -> dict[str, str]:
         if not self._credential:
-            raise Failure(401, "`anthropic()` needs ANTHROPIC_API_KEY or ANTHROPIC_AUTH_TOKEN.")
+            raise ProxyError(401, "`anthropic()` needs ANTHROPIC_API_KEY or ANTHROPIC_AUTH_TOKEN.")
         if self._api_key and "X-Api-Key" in exchange.request.headers:
             return {"x-api-key": self._api_key}
         return {"authorization": f"Bearer {self._credential}"}

@@ -29,7 +29,7 @@ class Push:
 
 
 @dataclass(frozen=True)
-class Request:
+class ProxyRequest:
     """What a policy is asked about."""
 
     method: str
@@ -76,7 +76,7 @@ class Rule:
         shown = (f'"{name}": {_shown(value)}' for name, value, usual in given if value != usual)
         return "{" + ", ".join(shown) + "}"
 
-    def allows(self, request: Request) -> bool:
+    def allows(self, request: ProxyRequest) -> bool:
         if push := request.push:
             named = self.push in (push.name, push.ref) or not push.to_default
             return self._covers(push) and named and (self.delete or not push.deletes)
@@ -86,7 +86,7 @@ class Rule:
         found = self.push is None and self._takes(request.method) and all(_readings(pattern, path))
         return found and self._accepts(request.body, in_doubt=False)
 
-    def denies(self, request: Request) -> bool:
+    def denies(self, request: ProxyRequest) -> bool:
         """Wider than `allows`: it holds however a server reads case and encoded slashes."""
         if self.push is not None:
             push = request.push
@@ -170,7 +170,7 @@ class Policy:
         if limited := next((rule for rule in self.deny if rule.limit), None):
             raise ConfigError(f"The deny rule {limited} has a limit, which only allow rules take.")
 
-    def decide(self, request: Request) -> Decision:
+    def decide(self, request: ProxyRequest) -> Decision:
         for rule in self.deny:
             if rule.denies(request):
                 return Decision(False, rule)

@@ -3,7 +3,7 @@
 from flue_client.events import Events, Refused
 
 
-class Failure(Exception):
+class ProxyError(Exception):
     """A request that cannot be served."""
 
     def __init__(self, status: int, message: str) -> None:
@@ -14,7 +14,7 @@ class Failure(Exception):
         """Only refusals are news to the run; other failures are the command's to handle."""
 
 
-class Refusal(Failure):
+class Forbidden(ProxyError):
     """A request that is not allowed, and what would allow it."""
 
     def __init__(self, request: object, reason: str, remedy: str) -> None:

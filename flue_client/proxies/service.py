@@ -15,12 +15,12 @@ from aiohttp import web
 
 from flue_client.events import Note
 from flue_client.gate import Gate, Quota, QuotaExceeded, Write
-from flue_client.proxies.context import Context
+from flue_client.proxies.context import ProxyContext
 from flue_client.proxies.declarations import MIN_SECRET_LENGTH
-from flue_client.proxies.exchange import Answer, Exchange, json_answer
+from flue_client.proxies.exchange import Exchange, WholeReply, json_answer
 from flue_client.proxies.paths import Segments, normalise
-from flue_client.proxies.policy import METHODS, Policy, Request, Rule
-from flue_client.proxies.refusals import Failure, Refusal
+from flue_client.proxies.policy import METHODS, Policy, ProxyRequest, Rule
+from flue_client.proxies.refusals import Forbidden, ProxyError
 from flue_client.proxies.upstream import Upstream
 
 # Kept by gate, so that the sandboxes of one run share the count.
@@ -31,7 +31,7 @@ _SILENT = logging.Logger(__name__, logging.CRITICAL + 1)
 
 @dataclass(frozen=True)
 class Permit:
-    request: Request
+    request: ProxyRequest
     rule: Rule | None
     """The allow rule that matched, or `None` where the base level let the request through."""
     quota: Quota | None
@@ -40,12 +40,12 @@ class Permit:
 class Rejected(Exception):
     """The service turned a write down, so the gate must not record it as made."""
 
-    def __init__(self, answer: Answer) -> None:
+    def __init__(self, answer: WholeReply) -> None:
         self.answer = answer
 
 
 class Service(ABC):
-    def __init__(self, name: str, context: Context) -> None:
+    def __init__(self, name: str, context: ProxyContext) -> None:
         self.name = name
         self.context = context
         self.upstream = Upstream()
@@ -58,7 +58,7 @@ class Service(ABC):
     async def serve(self, exchange: Exchange) -> None:
         """Respond to the exchange, or raise a `Failure`."""
 
-    def explain(self, failure: Failure, request: web.BaseRequest) -> Answer:
+    def explain(self, failure: ProxyError, request: web.BaseRequest) -> WholeReply:
         """A failure in the form that this service's clients show to their user."""
         return json_answer(failure.status, {"message": str(failure)})
 
@@ -68,13 +68,13 @@ class Service(ABC):
             if len(secret) >= MIN_SECRET_LENGTH:
                 self.upstream.secrets.add(secret)
 
-    def permit(self, request: Request) -> Permit:
+    def permit(self, request: ProxyRequest) -> Permit:
         policy = self.policy
         decision = policy.decide(request)
         rule = decision.rule
         if decision.denied_by_rule:
             remedy = f"take {rule} out of the deny rules of the {self.name} proxy"
-            raise Refusal(request, "a deny rule matches it", remedy)
+            raise Forbidden(request, "a deny rule matches it", remedy)
         if not decision.allowed:
             raise self.needs_rule(request, "no rule allows it")
         if not (rule and rule.limit):
@@ -82,9 +82,9 @@ class Service(ABC):
         name = f"{self.name} rule {policy.allow.index(rule) + 1}"
         return Permit(request, rule, Quota(name, rule.limit))
 
-    def needs_rule(self, request: Request, reason: str) -> Refusal:
+    def needs_rule(self, request: ProxyRequest, reason: str) -> Forbidden:
         remedy = f"add {request.allowing_rule()} to the allow rules of the {self.name} proxy"
-        return Refusal(request, reason, remedy)
+        return Forbidden(request, reason, remedy)
 
     def count_read(self, permit: Permit) -> None:
         if quota := permit.quota:
@@ -93,21 +93,21 @@ class Service(ABC):
                 raise self.used_up(permit)
             used[quota.name] += 1
 
-    def used_up(self, permit: Permit) -> Refusal:
+    def used_up(self, permit: Permit) -> Forbidden:
         remedy = f"raise the limit of {permit.rule} in the allow rules of the {self.name} proxy"
-        return Refusal(permit.request, "its rule's limit is used up", remedy)
+        return Forbidden(permit.request, "its rule's limit is used up", remedy)
 
     async def write(
         self,
         writes: Sequence[tuple[Permit, Write]],
-        perform: Callable[[], Awaitable[Answer]],
-        pretend: Callable[[], Answer],
-    ) -> Answer:
+        perform: Callable[[], Awaitable[WholeReply]],
+        pretend: Callable[[], WholeReply],
+    ) -> WholeReply:
         """Make one request that holds these writes, once each of them has passed the gate."""
         (permit, write), *rest = writes
         gate = self.context.gate
 
-        async def others() -> Answer:
+        async def others() -> WholeReply:
             return await (self.write(rest, perform, pretend) if rest else perform())
 
         try:
@@ -138,15 +138,15 @@ class Service(ABC):
             except Rejected as rejected:
                 if exchange.response is None:
                     exchange.respond(rejected.answer)
-            except Failure as failure:
+            except ProxyError as failure:
                 self._fail(exchange, failure)
             except Exception as error:  # Nobody awaits this task, so nobody else would tell.
                 text = f"The {self.name} proxy could not serve a request: {error!r:.300}"
                 note = self.context.events.emit(Note(text, warning=True))
-                self._fail(exchange, Failure(500, note.text))
+                self._fail(exchange, ProxyError(500, note.text))
         return web.Response(status=502) if exchange.response is None else exchange.response
 
-    def _fail(self, exchange: Exchange, failure: Failure) -> None:
+    def _fail(self, exchange: Exchange, failure: ProxyError) -> None:
         failure.report(self.context.events)
         if exchange.response is None:
             exchange.respond(self.explain(failure, exchange.request))
@@ -162,13 +162,13 @@ class Service(ABC):
         elif any(self._is_key(value.rpartition(" ")[2]) for value in headers):
             raw_path = request.rel_url.raw_path
         else:
-            raise Failure(403, "This proxy serves only the commands of the run that opened it.")
+            raise ProxyError(403, "This proxy serves only the commands of the run that opened it.")
         if request.method not in METHODS:
-            raise Failure(405, f"This proxy does not forward {request.method} requests.")
+            raise ProxyError(405, f"This proxy does not forward {request.method} requests.")
         try:
             return normalise(raw_path)
         except ValueError as error:
-            raise Failure(400, f"The path cannot be forwarded: {error}.") from None
+            raise ProxyError(400, f"The path cannot be forwarded: {error}.") from None
 
     def _is_key(self, text: str) -> bool:
         return text.isascii() and hmac.compare_digest(text, self.context.key)

@@ -9,7 +9,7 @@ from typing import IO
 import aiohttp
 from yarl import URL
 
-from flue_client.proxies.refusals import Failure
+from flue_client.proxies.refusals import ProxyError
 
 _HOP_HEADERS = {
     *("connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade"),
@@ -22,7 +22,7 @@ _REROUTING = ("proxy-", "x-forwarded-", "x-http-method", "x-method-", "x-origina
 
 
 @dataclass(frozen=True)
-class Call:
+class UpstreamCall:
     method: str
     url: str
     headers: Mapping[str, str] = field(default_factory=dict)
@@ -30,7 +30,7 @@ class Call:
 
 
 @dataclass(frozen=True)
-class Reply:
+class UpstreamReply:
     status: int
     headers: dict[str, str]
     """With names in lower case."""
@@ -93,7 +93,7 @@ class Upstream:
         await self._session.close()
 
     @asynccontextmanager
-    async def open(self, call: Call) -> AsyncIterator[Reply]:
+    async def open(self, call: UpstreamCall) -> AsyncIterator[UpstreamReply]:
         url = URL(call.url, encoded=True)
         try:
             response = await self._session.request(
@@ -105,7 +105,7 @@ class Upstream:
                 proxy=_company_proxy(url),
             )
         except (aiohttp.ClientError, TimeoutError) as error:
-            raise Failure(502, f"{url.host} could not be reached: {_cause(error)}.") from None
+            raise ProxyError(502, f"{url.host} could not be reached: {_cause(error)}.") from None
         mask = Mask(self.secrets)
         headers = {
             name.lower(): mask.apply(value.encode(errors="replace")).decode(errors="replace")
@@ -113,7 +113,7 @@ class Upstream:
             if name.lower() not in _HOP_HEADERS | _PRIVATE_HEADERS
         }
         async with response:
-            yield Reply(response.status, headers, mask.stream(_chunks(response)))
+            yield UpstreamReply(response.status, headers, mask.stream(_chunks(response)))
 
 
 async def _chunks(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
@@ -121,7 +121,9 @@ async def _chunks(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
         async for chunk in response.content.iter_any():
             yield chunk
     except (aiohttp.ClientError, TimeoutError) as error:
-        raise Failure(502, f"{response.url.host} broke off its reply: {_cause(error)}.") from None
+        raise ProxyError(
+            502, f"{response.url.host} broke off its reply: {_cause(error)}."
+        ) from None
 
 
 def _cause(error: Exception) -> str:

@@ -11,8 +11,8 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from typing import TYPE_CHECKING
 
-from flue_client.proxies.context import Context
-from flue_client.proxies.hub.site import Site
+from flue_client.proxies.context import ProxyContext
+from flue_client.proxies.github_proxy.site import GitHubSite
 from flue_client.proxies.listener import serve_on_demand
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
     from flue_client.events import Events
     from flue_client.gate import Gate
-    from flue_client.github_api.repository import Repository
+    from flue_client.github_api.repository import GitHubRepository
     from flue_client.proxies.declarations import AnthropicProxy, Declared, GitHubProxy, Proxy
     from flue_client.proxies.listener import Server, Serving
     from flue_client.sandbox import Sandbox
@@ -45,7 +45,7 @@ async def open_proxies(
     network: Sequence[str],
     gate: Gate,
     events: Events,
-    repository: Callable[[], Repository | None],
+    repository: Callable[[], GitHubRepository | None],
     own_number: int | None,
     shell_is_running: Callable[[], bool],
     allow_protected_changes: bool = False,
@@ -53,7 +53,7 @@ async def open_proxies(
     """Serve `declared` and `network` to the sandbox, adding their variables to `sandbox.env`."""
     check_proxies(None, network)
     key = f"flue-{os.urandom(16).hex()}"
-    context = Context(
+    context = ProxyContext(
         gate, events, key, sandbox.root, own_number, shell_is_running, allow_protected_changes
     )
     async with AsyncExitStack() as stack:
@@ -64,7 +64,7 @@ async def open_proxies(
             return f"http://127.0.0.1:{await sandbox.forward(path)}"
 
         async def open_github(proxy: GitHubProxy | None) -> None:
-            site = Site.of(repository())
+            site = GitHubSite.of(repository())
             url = await listen("github", partial(_github_server, proxy, site, context))
             site.configure(sandbox.env, sandbox.shared / "github", url, context)
 
@@ -106,15 +106,17 @@ def _egress_server(network: Sequence[str], events: Events, listener: socket) -> 
 
 
 def _github_server(
-    proxy: GitHubProxy | None, site: Site, context: Context, listener: socket
+    proxy: GitHubProxy | None, site: GitHubSite, context: ProxyContext, listener: socket
 ) -> Serving:
     from flue_client.proxies.declarations import github
-    from flue_client.proxies.hub.service import GitHubService
+    from flue_client.proxies.github_proxy.service import GitHubService
 
     return GitHubService(proxy or github(), site, context).listening(listener)
 
 
-def _other_server(proxy: Proxy | AnthropicProxy, context: Context, listener: socket) -> Serving:
+def _other_server(
+    proxy: Proxy | AnthropicProxy, context: ProxyContext, listener: socket
+) -> Serving:
     from flue_client.proxies.declarations import Proxy
 
     if isinstance(proxy, Proxy):

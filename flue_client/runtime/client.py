@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
     from flue_client.agents.session import Session
     from flue_client.github.client import GitHub
-    from flue_client.github.event import Event
+    from flue_client.github.event import GitHubEvent
     from flue_client.runtime.run import Run
 
 T = TypeVar("T")
@@ -44,17 +44,17 @@ class FlueClient:
         run.awaits.watch(self)
 
     @property
-    def event(self) -> Event | None:
+    def event(self) -> GitHubEvent | None:
         """What triggered the run, if anything did."""
         return self._run.event
 
     @functools.cached_property
     def github(self) -> GitHub:
         from flue_client.github.client import GitHub
-        from flue_client.github.context import Context
+        from flue_client.github.context import GitHubContext
 
         run, workspace = self._run, self._workspace
-        context = Context(
+        context = GitHubContext(
             connection=run.connection,
             workflow=run.name,
             run_id=run.id,

@@ -30,7 +30,7 @@ from flue_client.store.logs import FileStore, Store
 if TYPE_CHECKING:
     from flue_client.agents.definition import Agents
     from flue_client.agents.transcript import Transcripts
-    from flue_client.github.event import Event
+    from flue_client.github.event import GitHubEvent
     from flue_client.github_api.connection import Connection
     from flue_client.models.batches import Batches
     from flue_client.runtime.state import State
@@ -48,7 +48,7 @@ class RunOptions:
     sandbox: str | None = None
     max_cost: float | str | None = None
     dry_run: bool = False
-    event: Event | Path | str | None = None
+    event: GitHubEvent | Path | str | None = None
     """The triggering event, or its file. By default, the one that Actions names."""
     resume: str | bool = False
     """The run to go on with; `True` is the workflow's latest."""
@@ -83,7 +83,7 @@ class Run:
     id: str = ""
     arguments: dict[str, Any] = field(default_factory=dict)
     """As they were given, in JSON values."""
-    event: Event | None = None
+    event: GitHubEvent | None = None
     result: Any = None
     """In JSON values."""
     state: State | None = None

@@ -24,7 +24,7 @@ from flue_client.sandbox import mend_checkout
 from flue_client.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
-    from flue_client.github.event import Event
+    from flue_client.github.event import GitHubEvent
 
 
 async def run_workflow(name: str, options: RunOptions | None = None, /, **arguments: Any) -> Any:
@@ -137,17 +137,17 @@ def _status_of(error: BaseException) -> Status:
     return "failed" if isinstance(error, Exception | SystemExit) else "interrupted"
 
 
-def _load_event(options: RunOptions) -> Event | None:
+def _load_event(options: RunOptions) -> GitHubEvent | None:
     if not (options.event or os.environ.get("GITHUB_EVENT_PATH")):
         return None
-    from flue_client.github.event import Event, load_event
+    from flue_client.github.event import GitHubEvent, load_event
 
-    if isinstance(options.event, Event):
+    if isinstance(options.event, GitHubEvent):
         return options.event
     return load_event(Path(options.event) if options.event else None)
 
 
-def _arguments_from(event: Event, workflow: Workflow) -> dict[str, Any]:
+def _arguments_from(event: GitHubEvent, workflow: Workflow) -> dict[str, Any]:
     offered = {name: getattr(event, name) for name in NUMBER_ARGUMENTS} | event.inputs
     known = {name: offered[name] for name in workflow.arguments if name in offered}
     return {

@@ -19,7 +19,7 @@ from flue_client.cli.startup import prepare_process
 from flue_client.core.errors import FlueError
 from flue_client.github.event import parse_event
 from flue_client.github_api.connection import Connection
-from flue_client.github_api.repository import Repository, find_repository
+from flue_client.github_api.repository import GitHubRepository, find_repository
 from flue_client.project.layout import find_workflow
 from flue_client.project.workflow import load_workflow
 from flue_client.runtime.run import RunOptions
@@ -91,7 +91,7 @@ class Child:
         if (repository := find_repository(root)) and _use_app(repository, root):
             stack.callback(asyncio.create_task(self._stay_signed_in(repository, root)).cancel)
 
-    async def _stay_signed_in(self, repository: Repository, root: Path) -> None:
+    async def _stay_signed_in(self, repository: GitHubRepository, root: Path) -> None:
         while True:
             await asyncio.sleep(_RENEW_SECONDS)
             try:
@@ -128,7 +128,7 @@ def _for_the_caller(event: events.Event) -> Json | None:
     return None
 
 
-def _use_app(repository: Repository, root: Path) -> bool:
+def _use_app(repository: GitHubRepository, root: Path) -> bool:
     if token := app_token(repository, root):
         os.environ["GITHUB_TOKEN"] = token
     return bool(token)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from flue_client.core.errors import ConfigError, GitHubError
-from flue_client.github_api.repository import Repository
+from flue_client.github_api.repository import GitHubRepository
 from flue_client.project.files import read_text
 
 TOKEN = "FLUE_SERVE_TOKEN"
@@ -33,7 +33,7 @@ def bearer_token(file: Path) -> str:
     return token
 
 
-def app_token(repository: Repository, root: Path) -> str | None:
+def app_token(repository: GitHubRepository, root: Path) -> str | None:
     """A new token for the GitHub App that the variables name, if they do. It lasts an hour."""
     app_id, key = variable(APP_ID), variable(APP_KEY)
     if not app_id and not key:

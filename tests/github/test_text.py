@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from flue_client.core.secrets import Secrets
-from flue_client.github_api.repository import Repository
+from flue_client.github_api.repository import GitHubRepository
 from flue_client.github_api.text import MAX_BODY, marker, read_marker, readable, safe_to_post
 
 PIECES = [
@@ -20,7 +20,7 @@ PIECES = [
 
 
 def safe(text, **options):
-    repository = Repository.named("acme/widgets")
+    repository = GitHubRepository.named("acme/widgets")
     return safe_to_post(
         text, secrets=Secrets(), participants=["Reporter"], repository=repository, **options
     )

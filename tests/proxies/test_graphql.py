@@ -3,8 +3,8 @@
 import pytest
 
 from flue_client.proxies import github
-from flue_client.proxies.hub.scope import is_own_search
-from flue_client.proxies.hub.site import Repository, Site
+from flue_client.proxies.github_proxy.scope import is_own_search
+from flue_client.proxies.github_proxy.site import GitHubRepository, GitHubSite
 
 CLOSE = 'closeIssue(input: {issueId: "ID"}) { clientMutationId }'
 OWN = 'repository(owner: "acme", name: "widgets")'
@@ -91,4 +91,4 @@ async def test_an_allowed_mutation_is_no_way_to_read_more(hub, proxied):
     ],
 )
 def test_a_search_is_own_only_if_it_cannot_match_elsewhere(query, own):
-    assert is_own_search(Site.of(Repository.named("acme/widgets")), query) is own
+    assert is_own_search(GitHubSite.of(GitHubRepository.named("acme/widgets")), query) is own

@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from flue_client import ConfigError
 from flue_client.proxies import Policy, Proxy, Rule, anthropic, check_proxies, github
 from flue_client.proxies.paths import matches, normalise, spell
-from flue_client.proxies.policy import METHODS, UNREADABLE, Push, Request
+from flue_client.proxies.policy import METHODS, UNREADABLE, ProxyRequest, Push
 
 paths = st.lists(st.sampled_from(["a", "b", "ab", "a.b", "[a]"]), max_size=4).map(tuple)
 patterns = st.lists(st.sampled_from(["a", "b", "a.b", "[a]", "a*", "*", "**"]), max_size=4)
-requests = st.builds(Request, st.sampled_from(METHODS), paths)
+requests = st.builds(ProxyRequest, st.sampled_from(METHODS), paths)
 rules = st.lists(
     st.builds(Rule, st.sampled_from(["*", *METHODS]), patterns.map(lambda it: "/" + "/".join(it))),
     max_size=4,
@@ -57,7 +57,7 @@ def test_deny_then_allow_then_base(base, allow, deny, request):
 @given(st.sampled_from(METHODS), raw_paths)
 def test_the_rule_that_a_refusal_names_allows_the_request(method, raw):
     try:
-        request = Request(method, normalise(raw))
+        request = ProxyRequest(method, normalise(raw))
     except ValueError:
         return
     assert Policy("deny-all", [eval(request.allowing_rule())]).decide(request).allowed
@@ -67,17 +67,21 @@ def test_the_rule_that_a_refusal_names_allows_the_request(method, raw):
     levels, rules, st.sampled_from([Push("refs/heads/a", True), Push("refs/heads/a", False, True)])
 )
 def test_no_level_or_path_rule_deletes_a_branch_or_moves_the_default(base, allow, push):
-    assert not Policy(base, allow).decide(Request("POST", ("a",), push=push)).allowed
+    assert not Policy(base, allow).decide(ProxyRequest("POST", ("a",), push=push)).allowed
 
 
 @pytest.mark.parametrize("path", ["/admin/users", "/ADMIN/users", "/admin%2Fusers", "/%61dmin"])
 def test_a_deny_rule_holds_however_a_server_reads_the_path(path):
-    assert not Policy(deny=[{"path": "/admin/**"}]).decide(Request("GET", normalise(path))).allowed
+    assert (
+        not Policy(deny=[{"path": "/admin/**"}])
+        .decide(ProxyRequest("GET", normalise(path)))
+        .allowed
+    )
 
 
 @pytest.mark.parametrize("body", [UNREADABLE, None, []])
 def test_a_body_check_in_doubt_refuses(body):
-    rule, request = Rule(body=lambda body: body["ok"]), Request("POST", (), body)
+    rule, request = Rule(body=lambda body: body["ok"]), ProxyRequest("POST", (), body)
     assert not Policy("deny-all", allow=[rule]).decide(request).allowed
     assert not Policy("allow-all", deny=[rule]).decide(request).allowed
 

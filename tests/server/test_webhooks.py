@@ -5,7 +5,7 @@ from urllib.parse import urlencode
 import pytest
 
 from flue_client import ConfigError, GitHubError
-from flue_client.github_api.repository import Repository
+from flue_client.github_api.repository import GitHubRepository
 from flue_client.server.credentials import app_token
 from flue_client.testing.github import Webhook
 
@@ -80,7 +80,7 @@ def test_an_app_signs_in_to_a_private_repository(project, github, serve):
 
 
 def test_an_apps_key_is_taken_as_people_write_it_or_the_fault_is_named(project, github):
-    app, repository = github.add_app(), Repository.named(github.full_name)
+    app, repository = github.add_app(), GitHubRepository.named(github.full_name)
 
     def sign_in(key, repository=repository):
         os.environ.update(GITHUB_APP_ID=str(app.id), GITHUB_APP_PRIVATE_KEY=key)
@@ -95,7 +95,7 @@ def test_an_apps_key_is_taken_as_people_write_it_or_the_fault_is_named(project, 
     with pytest.raises(GitHubError, match="is not its key"):
         sign_in(github.add_app("other").private_key)
     with pytest.raises(GitHubError, match="not installed on acme/other"):
-        sign_in(app.private_key, Repository.named("acme/other"))
+        sign_in(app.private_key, GitHubRepository.named("acme/other"))
 
 
 async def test_a_run_takes_up_a_renewed_token(project, github):

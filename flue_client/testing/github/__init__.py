@@ -2,31 +2,31 @@
 
 from flue_client.testing.github.access import App, Token
 from flue_client.testing.github.records import (
-    Comment,
-    Issue,
-    Job,
-    Label,
-    Pull,
-    Review,
-    ReviewComment,
+    FakeComment,
+    FakeIssue,
+    FakeJob,
+    FakeLabel,
+    FakePull,
+    FakeReview,
+    FakeReviewComment,
     WorkflowRun,
 )
-from flue_client.testing.github.repository import Repository
+from flue_client.testing.github.repository import FakeRepository
 from flue_client.testing.github.server import FakeGitHub, Received
 from flue_client.testing.github.webhooks import Webhook
 
 __all__ = [
     "App",
-    "Comment",
+    "FakeComment",
     "FakeGitHub",
-    "Issue",
-    "Job",
-    "Label",
-    "Pull",
+    "FakeIssue",
+    "FakeJob",
+    "FakeLabel",
+    "FakePull",
+    "FakeRepository",
+    "FakeReview",
+    "FakeReviewComment",
     "Received",
-    "Repository",
-    "Review",
-    "ReviewComment",
     "Token",
     "Webhook",
     "WorkflowRun",

@@ -3,24 +3,30 @@
 from __future__ import annotations
 
 import base64
+import itertools
 import secrets
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import Protocol
 
-from flue_client.testing.github.records import new_id
-from flue_client.testing.github.refusals import Refusal
-
-if TYPE_CHECKING:
-    from flue_client.testing.github.repository import Repository
+from flue_client.testing.github.refusals import ApiError
 
 ACTIONS_BOT = "github-actions[bot]"
 SCOPES = ("actions", "checks", "contents", "issues", "pull_requests", "statuses")
+_app_ids = itertools.count(101)
+
+
+class Guarded(Protocol):
+    """A repository, as far as access to it is concerned."""
+
+    private: bool
 
 
 @dataclass
 class Token:
+    """A token that the fake has issued, and its permissions."""
+
     login: str
-    repository: Repository | None = None
+    repository: Guarded | None = None
     """The one repository that an installation's token covers. A person's covers them all."""
     permissions: dict[str, str] = field(default_factory=lambda: dict.fromkeys(SCOPES, "write"))
     value: str = field(init=False)
@@ -30,17 +36,19 @@ class Token:
             self.permissions |= {"workflows": "write", "administration": "write"}
         self.value = f"{'ghs' if self.repository else 'ghp'}_madeUp{secrets.token_hex(15)}"
 
-    def covers(self, repository: Repository) -> bool:
+    def covers(self, repository: Guarded) -> bool:
         return self.repository in (None, repository)
 
 
 @dataclass
 class App:
+    """A GitHub App, with the key pair that it signs in with."""
+
     slug: str
     private_key: str = field(repr=False)
     public_key: str = field(repr=False)
-    id: int = field(default_factory=new_id)
-    installation_id: int = field(default_factory=new_id)
+    id: int = field(default_factory=lambda: next(_app_ids))
+    installation_id: int = field(default_factory=lambda: next(_app_ids))
 
     @classmethod
     def generate(cls, slug: str) -> App:
@@ -73,19 +81,19 @@ def credential_in(authorization: str | None) -> str | None:
     return password or user
 
 
-def can_see(token: Token | None, repository: Repository) -> bool:
+def can_see(token: Token | None, repository: Guarded) -> bool:
     return not repository.private or bool(token and token.covers(repository))
 
 
-def authorize(token: Token | None, repository: Repository, scope: str, *, write: bool) -> None:
+def authorize(token: Token | None, repository: Guarded, scope: str, *, write: bool) -> None:
     if not can_see(token, repository):
-        raise Refusal(404, "Not Found")
+        raise ApiError(404, "Not Found")
     if not write and (scope == "metadata" or (scope in SCOPES and not repository.private)):
         return
     if token is None:
-        raise Refusal(401, "Requires authentication")
+        raise ApiError(401, "Requires authentication")
     granted = token.permissions.get(scope) if token.covers(repository) else None
     if granted != "write" and (write or granted != "read"):
         holder = "integration" if token.repository else "personal access token"
         needed = {"X-Accepted-GitHub-Permissions": f"{scope}={'write' if write else 'read'}"}
-        raise Refusal(403, f"Resource not accessible by {holder}", headers=needed)
+        raise ApiError(403, f"Resource not accessible by {holder}", headers=needed)

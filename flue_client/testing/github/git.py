@@ -56,7 +56,7 @@ class Commit:
 
 
 @dataclass(frozen=True)
-class ChangedFile:
+class FileChange:
     path: str
     previous_path: str
     status: str
@@ -154,7 +154,7 @@ class BareRepository:
     def diff(self, base: str, head: str) -> str:
         return self.run("diff", f"{base}...{head}", "--")
 
-    def changes(self, base: str, head: str) -> list[ChangedFile]:
+    def changes(self, base: str, head: str) -> list[FileChange]:
         names = iter(self.run("diff", "--name-status", "-z", f"{base}...{head}", "--").split("\0"))
         sections = re.split(r"^diff --git ", self.diff(base, head), flags=re.MULTILINE)[1:]
         changes = []
@@ -163,5 +163,5 @@ class BareRepository:
             status, previous = next(names)[0], next(names)
             path = next(names) if status == "R" else previous
             patch = "".join(section.partition("\n@@")[1:]).strip("\n")
-            changes.append(ChangedFile(path, previous, _STATUSES[status], patch))
+            changes.append(FileChange(path, previous, _STATUSES[status], patch))
         return changes

@@ -1,4 +1,4 @@
-"""What a repository holds.
+"""The fake's records: issues, comments, reviews and runs, and the repository that holds them.
 
 People are their logins: one that ends in `[bot]` is a bot, and `None` is a deleted account.
 """
@@ -6,12 +6,17 @@ People are their logins: one that ends in `[bot]` is a bot, and `None` is a dele
 from __future__ import annotations
 
 import itertools
+import tempfile
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, ClassVar
+from functools import cached_property
+from pathlib import Path
+from typing import ClassVar
 
-if TYPE_CHECKING:
-    from flue_client.testing.github.repository import Repository
+from flue_client.testing.github.git import BareRepository
+from flue_client.testing.github.refusals import check_text, found, invalid
+from flue_client.testing.github.site import FakeSite
 
 _ids = itertools.count(1001)
 
@@ -30,9 +35,11 @@ def is_bot(login: str | None) -> bool:
 
 @dataclass(kw_only=True, eq=False)
 class Record:
+    """Anything in a repository that has an id."""
+
     prefix: ClassVar[str]
 
-    repository: Repository = field(repr=False)
+    repository: RepositoryContents = field(repr=False)
     id: int = field(default_factory=new_id, repr=False)
     created_at: datetime = field(default_factory=now, repr=False)
     updated_at: datetime = field(default_factory=now, repr=False)
@@ -47,6 +54,8 @@ class Record:
 
 @dataclass(kw_only=True, eq=False)
 class Post(Record):
+    """A record with a text and an author."""
+
     body: str | None
     author: str | None
     role: str | None = field(default=None, repr=False)
@@ -62,7 +71,7 @@ class Post(Record):
 
 
 @dataclass(kw_only=True, eq=False)
-class Label(Record):
+class FakeLabel(Record):
     prefix = "LA"
 
     name: str
@@ -71,7 +80,7 @@ class Label(Record):
 
 
 @dataclass(kw_only=True, eq=False)
-class Comment(Post):
+class FakeComment(Post):
     prefix = "IC"
 
     body: str
@@ -80,7 +89,7 @@ class Comment(Post):
 
 
 @dataclass(kw_only=True, eq=False)
-class Issue(Post):
+class FakeIssue(Post):
     prefix = "I"
     scope: ClassVar[str] = "issues"
     """The permission that changing it takes."""
@@ -93,7 +102,7 @@ class Issue(Post):
     locked: bool = False
     labels: list[str] = field(default_factory=list)
     assignees: list[str] = field(default_factory=list)
-    comments: list[Comment] = field(default_factory=list)
+    comments: list[FakeComment] = field(default_factory=list)
 
     def set_state(self, state: str, reason: str | None = None) -> None:
         closed = state == "closed"
@@ -104,7 +113,7 @@ class Issue(Post):
 
 
 @dataclass(kw_only=True, eq=False)
-class ReviewComment(Post):
+class FakeReviewComment(Post):
     prefix = "PRRC"
 
     body: str
@@ -118,36 +127,43 @@ class ReviewComment(Post):
 
 
 @dataclass(kw_only=True, eq=False)
-class Review(Post):
+class FakeReview(Post):
     prefix = "PRR"
 
     number: int
     state: str
     commit: str
-    comments: list[ReviewComment] = field(default_factory=list)
+    comments: list[FakeReviewComment] = field(default_factory=list)
 
 
 @dataclass(kw_only=True, eq=False)
-class Pull(Issue):
+class FakePull(FakeIssue):
     prefix = "PR"
     scope = "pull_requests"
 
     head: str
     base: str
-    head_repository: Repository = field(repr=False)
+    head_repository: RepositoryContents = field(repr=False)
     head_sha: str = ""
     base_sha: str = ""
     draft: bool = False
     merged: bool = False
-    reviews: list[Review] = field(default_factory=list)
+    reviews: list[FakeReview] = field(default_factory=list)
 
     @property
-    def review_comments(self) -> list[ReviewComment]:
+    def review_comments(self) -> list[FakeReviewComment]:
         return [comment for review in self.reviews for comment in review.comments]
+
+    def move_head(self, sha: str) -> None:
+        source = self.head_repository.git.path
+        self.repository.git.fetch(source, f"{sha}:refs/pull/{self.number}/head")
+        self.head_sha = sha
+        self.base_sha = self.repository.branches[self.base]
+        self.updated_at = now()
 
 
 @dataclass(kw_only=True, eq=False)
-class Job(Record):
+class FakeJob(Record):
     prefix = "CR"
 
     run_id: int
@@ -164,9 +180,97 @@ class WorkflowRun(Record):
     branch: str
     sha: str
     actor: str
-    pull: Pull | None
-    jobs: list[Job] = field(default_factory=list)
+    pull: FakePull | None
+    jobs: list[FakeJob] = field(default_factory=list)
 
     @property
     def conclusion(self) -> str:
         return "failure" if any(job.conclusion == "failure" for job in self.jobs) else "success"
+
+
+class RepositoryContents:
+    """What a repository holds, and what its records need of it."""
+
+    def __init__(self, site: FakeSite, full_name: str, *, private: bool = False) -> None:
+        self.site = site
+        self.full_name = full_name
+        self.owner, self.name = full_name.split("/")
+        self.private = private
+        self.id = new_id()
+        self.node_id = f"R_kgDO{self.id}"
+        self.default_branch = "main"
+        self.parent: RepositoryContents | None = None
+        self.collaborators = {"maintainer": "admin"}
+        """By login: admin, maintain, write, triage or read."""
+        self.actions_can_create_pulls = True
+        self.threads: dict[int, FakeIssue] = {}
+        """Issues and pull requests, which share their numbers."""
+        self.labels: dict[str, FakeLabel] = {}
+        self.runs: list[WorkflowRun] = []
+        site.repositories[full_name.lower()] = site.nodes[self.node_id] = self
+
+    @property
+    def issues(self) -> dict[int, FakeIssue]:
+        return {n: thread for n, thread in self.threads.items() if not isinstance(thread, FakePull)}
+
+    @property
+    def pulls(self) -> dict[int, FakePull]:
+        return {n: thread for n, thread in self.threads.items() if isinstance(thread, FakePull)}
+
+    @property
+    def comments(self) -> list[FakeComment]:
+        return [comment for thread in self.threads.values() for comment in thread.comments]
+
+    @property
+    def reviews(self) -> list[FakeReview]:
+        return [review for pull in self.pulls.values() for review in pull.reviews]
+
+    @property
+    def branches(self) -> dict[str, str]:
+        """Commit ids by branch."""
+        return self.git.refs("refs/heads/")
+
+    @property
+    def html_url(self) -> str:
+        return f"{self.site.url}/{self.full_name}"
+
+    @property
+    def clone_url(self) -> str:
+        return f"{self.html_url}.git"
+
+    @cached_property
+    def git(self) -> BareRepository:
+        folder = self.site.resources.enter_context(tempfile.TemporaryDirectory(".git", "github-"))
+        return BareRepository(Path(folder), self.default_branch)
+
+    def label(self, name: str) -> FakeLabel | None:
+        return next((it for it in self.labels.values() if it.name.lower() == name.lower()), None)
+
+    def add_label(
+        self, name: str, description: str | None = None, color: str = "ededed"
+    ) -> FakeLabel:
+        check_text("Label", "name", name, 50, required=True)
+        if self.label(name):
+            raise invalid("Label", "name", "name is already taken", "already_exists")
+        self.labels[name] = FakeLabel(
+            repository=self, name=name, description=description, color=color
+        )
+        return self.labels[name]
+
+    def add_labels(self, *names: str) -> list[str]:
+        """Create those that are missing, and give each name as the repository spells it."""
+        return list(dict.fromkeys((self.label(it) or self.add_label(it)).name for it in names))
+
+    def set_labels(self, number: int, names: Iterable[str]) -> None:
+        self.threads[number].labels = self.add_labels(*names)
+        self.threads[number].updated_at = now()
+
+    def add_comment(
+        self, number: int, body: str, *, author: str | None = "reporter", role: str | None = None
+    ) -> FakeComment:
+        check_text("IssueComment", "body", body, required=True)
+        thread = found(self.threads.get(number))
+        comment = FakeComment(repository=self, number=number, body=body, author=author, role=role)
+        thread.comments.append(comment)
+        thread.updated_at = comment.created_at
+        return comment

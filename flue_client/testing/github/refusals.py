@@ -1,4 +1,4 @@
-"""How GitHub says no."""
+"""GitHub's error answers, and its checks on text."""
 
 from collections.abc import Mapping
 from typing import Any, TypeVar
@@ -10,7 +10,9 @@ T = TypeVar("T")
 MAX_BODY = 65_536
 
 
-class Refusal(Exception):
+class ApiError(Exception):
+    """An error that the fake answers with, in GitHub's form."""
+
     def __init__(
         self,
         status: int,
@@ -30,14 +32,14 @@ class Refusal(Exception):
         return json_response(body, self.status, self.headers)
 
 
-def invalid(resource: str, field: str, message: str, code: str = "custom") -> Refusal:
+def invalid(resource: str, field: str, message: str, code: str = "custom") -> ApiError:
     error = {"resource": resource, "field": field, "code": code, "message": message}
-    return Refusal(422, "Validation Failed", [error])
+    return ApiError(422, "Validation Failed", [error])
 
 
 def found(value: T | None, message: str = "Not Found") -> T:
     if value is None:
-        raise Refusal(404, message)
+        raise ApiError(404, message)
     return value
 
 
@@ -45,7 +47,7 @@ def check_text(
     resource: str, field: str, text: object, limit: int = MAX_BODY, *, required: bool = False
 ) -> None:
     if not isinstance(text, str | None):
-        raise Refusal(422, f"Invalid request.\n\nFor 'properties/{field}', this is not a string.")
+        raise ApiError(422, f"Invalid request.\n\nFor 'properties/{field}', this is not a string.")
     if required and not (text or "").strip():
         raise invalid(resource, field, f"{field} cannot be blank", "missing_field")
     if len(text or "") > limit:

@@ -1,82 +1,26 @@
-"""One repository: its contents, the ways to add to them, and GitHub's rules for each."""
+"""Adding to a repository of the fake, under GitHub's rules."""
 
-import tempfile
 from collections.abc import Iterable, Mapping
 from datetime import datetime
-from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from flue_client.testing.github import reviews
 from flue_client.testing.github.access import ACTIONS_BOT
-from flue_client.testing.github.git import BareRepository, Files
+from flue_client.testing.github.git import Files
 from flue_client.testing.github.records import (
-    Comment,
-    Issue,
-    Job,
-    Label,
-    Pull,
-    Review,
+    FakeIssue,
+    FakeJob,
+    FakePull,
+    FakeReview,
+    RepositoryContents,
     WorkflowRun,
-    new_id,
-    now,
 )
-from flue_client.testing.github.refusals import Refusal, check_text, found, invalid
-from flue_client.testing.github.site import Site
+from flue_client.testing.github.refusals import ApiError, check_text, found, invalid
 
 
-class Repository:
-    def __init__(self, site: Site, full_name: str, *, private: bool = False) -> None:
-        self.site = site
-        self.full_name = full_name
-        self.owner, self.name = full_name.split("/")
-        self.private = private
-        self.id = new_id()
-        self.node_id = f"R_kgDO{self.id}"
-        self.default_branch = "main"
-        self.parent: Repository | None = None
-        self.collaborators = {"maintainer": "admin"}
-        """By login: admin, maintain, write, triage or read."""
-        self.actions_can_create_pulls = True
-        self.threads: dict[int, Issue] = {}
-        """Issues and pull requests, which share their numbers."""
-        self.labels: dict[str, Label] = {}
-        self.runs: list[WorkflowRun] = []
-        site.repositories[full_name.lower()] = site.nodes[self.node_id] = self
-
-    @property
-    def issues(self) -> dict[int, Issue]:
-        return {n: thread for n, thread in self.threads.items() if not isinstance(thread, Pull)}
-
-    @property
-    def pulls(self) -> dict[int, Pull]:
-        return {n: thread for n, thread in self.threads.items() if isinstance(thread, Pull)}
-
-    @property
-    def comments(self) -> list[Comment]:
-        return [comment for thread in self.threads.values() for comment in thread.comments]
-
-    @property
-    def reviews(self) -> list[Review]:
-        return [review for pull in self.pulls.values() for review in pull.reviews]
-
-    @property
-    def branches(self) -> dict[str, str]:
-        """Commit ids by branch."""
-        return self.git.refs("refs/heads/")
-
-    @property
-    def html_url(self) -> str:
-        return f"{self.site.url}/{self.full_name}"
-
-    @property
-    def clone_url(self) -> str:
-        return f"{self.html_url}.git"
-
-    @cached_property
-    def git(self) -> BareRepository:
-        folder = self.site.resources.enter_context(tempfile.TemporaryDirectory(".git", "github-"))
-        return BareRepository(Path(folder), self.default_branch)
+class FakeRepository(RepositoryContents):
+    """A repository of the fake, with the ways to add branches, threads and runs to it."""
 
     def seed(self, checkout: Path, *, default_branch: str = "main") -> None:
         """Take a local repository's branches and tags, and its HEAD as the default branch."""
@@ -101,24 +45,6 @@ class Repository:
         content = self.git.read(ref, path)
         return None if content is None else content.decode()
 
-    def label(self, name: str) -> Label | None:
-        return next((it for it in self.labels.values() if it.name.lower() == name.lower()), None)
-
-    def add_label(self, name: str, description: str | None = None, color: str = "ededed") -> Label:
-        check_text("Label", "name", name, 50, required=True)
-        if self.label(name):
-            raise invalid("Label", "name", "name is already taken", "already_exists")
-        self.labels[name] = Label(repository=self, name=name, description=description, color=color)
-        return self.labels[name]
-
-    def add_labels(self, *names: str) -> list[str]:
-        """Create those that are missing, and give each name as the repository spells it."""
-        return list(dict.fromkeys((self.label(it) or self.add_label(it)).name for it in names))
-
-    def set_labels(self, number: int, names: Iterable[str]) -> None:
-        self.threads[number].labels = self.add_labels(*names)
-        self.threads[number].updated_at = now()
-
     def add_issue(
         self,
         title: str,
@@ -130,24 +56,14 @@ class Repository:
         state: str = "open",
         number: int | None = None,
         created_at: datetime | None = None,
-    ) -> Issue:
+    ) -> FakeIssue:
         fields = self._new_thread(title, body, number, labels)
-        issue = self.threads[fields["number"]] = Issue(**fields, author=author, role=role)
+        issue = self.threads[fields["number"]] = FakeIssue(**fields, author=author, role=role)
         if state != "open":
             issue.set_state(state)
         if created_at:
             issue.created_at = issue.updated_at = created_at
         return issue
-
-    def add_comment(
-        self, number: int, body: str, *, author: str | None = "reporter", role: str | None = None
-    ) -> Comment:
-        check_text("IssueComment", "body", body, required=True)
-        thread = found(self.threads.get(number))
-        comment = Comment(repository=self, number=number, body=body, author=author, role=role)
-        thread.comments.append(comment)
-        thread.updated_at = comment.created_at
-        return comment
 
     def add_pull(
         self,
@@ -163,7 +79,7 @@ class Repository:
         draft: bool = False,
         labels: Iterable[str] = (),
         number: int | None = None,
-    ) -> Pull:
+    ) -> FakePull:
         """A pull request for a new commit with `files`, or for the branch `head` as it is."""
         if not self.branches:
             self.commit(self.default_branch, {"README.md": f"# {self.name}\n"}, "Start")
@@ -184,22 +100,22 @@ class Repository:
         self,
         title: str,
         body: str | None,
-        source: "Repository",
+        source: "FakeRepository",
         head: str,
         base: str,
         author: str | None,
         *,
         draft: bool = False,
         number: int | None = None,
-    ) -> Pull:
+    ) -> FakePull:
         """A pull request between two branches that exist, as the API makes it."""
         self._check_pull(source, head, base, author)
         fields = self._new_thread(title, body, number, ())
-        pull = Pull(
+        pull = FakePull(
             **fields, author=author, head=head, base=base, head_repository=source, draft=draft
         )
         self.threads[pull.number] = pull
-        self._follow(pull, source.branches[head])
+        pull.move_head(source.branches[head])
         return pull
 
     def add_review(
@@ -211,7 +127,7 @@ class Repository:
         author: str | None = "maintainer",
         event: str | None = "COMMENT",
         commit: str | None = None,
-    ) -> Review:
+    ) -> FakeReview:
         """Each of `comments` has a `path`, a `line` that the diff shows, and a `body`."""
         pull = found(self.pulls.get(number))
         return reviews.submit(pull, body, list(comments), author, event, commit)
@@ -223,7 +139,7 @@ class Repository:
         failed: Mapping[str, str] | None = None,
         passed: Iterable[str] = (),
         branch: str | None = None,
-        pull: Pull | None = None,
+        pull: FakePull | None = None,
         actor: str = "maintainer",
     ) -> WorkflowRun:
         """A finished run of an Actions workflow. `failed` gives each failed job's log."""
@@ -235,21 +151,21 @@ class Repository:
         outcomes = [(job, "success", "All good.") for job in passed]
         outcomes += [(job, "failure", log) for job, log in (failed or {}).items()]
         run.jobs = [
-            Job(repository=self, run_id=run.id, name=job, conclusion=conclusion, log=log)
+            FakeJob(repository=self, run_id=run.id, name=job, conclusion=conclusion, log=log)
             for job, conclusion, log in outcomes
         ]
         self.runs.append(run)
         return run
 
-    def fork(self, owner: str) -> "Repository":
+    def fork(self, owner: str) -> "FakeRepository":
         name = f"{owner}/{self.name}"
         if name.lower() not in self.site.repositories:
-            fork = Repository(self.site, name, private=self.private)
+            fork = FakeRepository(self.site, name, private=self.private)
             fork.parent = self
             fork.seed(self.git.path, default_branch=self.default_branch)
-        return self.site.repositories[name.lower()]
+        return cast(FakeRepository, self.site.repositories[name.lower()])
 
-    def head_of(self, label: str) -> tuple["Repository", str]:
+    def head_of(self, label: str) -> tuple["FakeRepository", str]:
         """The repository and branch that `owner:branch`, or just `branch`, stands for."""
         owner, _, branch = label.rpartition(":")
         return self.site.repositories.get(f"{owner}/{self.name}".lower(), self), branch
@@ -263,13 +179,7 @@ class Repository:
                 if (sha := self.branches.get(pull.head)) is None:
                     pull.set_state("closed")
                 elif sha != pull.head_sha:
-                    pull.repository._follow(pull, sha)
-
-    def _follow(self, pull: Pull, sha: str) -> None:
-        self.git.fetch(pull.head_repository.git.path, f"{sha}:refs/pull/{pull.number}/head")
-        pull.head_sha = sha
-        pull.base_sha = self.branches[pull.base]
-        pull.updated_at = now()
+                    pull.move_head(sha)
 
     def _new_thread(
         self, title: str, body: str | None, number: int | None, labels: Iterable[str]
@@ -286,9 +196,11 @@ class Repository:
             "labels": self.add_labels(*labels),
         }
 
-    def _check_pull(self, source: "Repository", head: str, base: str, author: str | None) -> None:
+    def _check_pull(
+        self, source: "FakeRepository", head: str, base: str, author: str | None
+    ) -> None:
         if author == ACTIONS_BOT and not self.actions_can_create_pulls:
-            raise Refusal(403, reviews.ACTIONS_MAY_NOT)
+            raise ApiError(403, reviews.ACTIONS_MAY_NOT)
         head_sha, base_sha = source.branches.get(head), self.branches.get(base)
         if not head_sha or not base_sha:
             field = "base" if head_sha else "head"

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from flue_client.testing.github.access import ACTIONS_BOT
-from flue_client.testing.github.git import ChangedFile
-from flue_client.testing.github.records import Pull, Review, ReviewComment
-from flue_client.testing.github.refusals import Refusal, check_text
+from flue_client.testing.github.git import FileChange
+from flue_client.testing.github.records import FakePull, FakeReview, FakeReviewComment
+from flue_client.testing.github.refusals import ApiError, check_text
 
 ACTIONS_MAY_NOT = "GitHub Actions is not permitted to create or approve pull requests."
 _STATES = {
@@ -18,13 +18,13 @@ _STATES = {
 
 
 def submit(
-    pull: Pull,
+    pull: FakePull,
     body: str,
     comments: list[Mapping[str, Any]],
     author: str | None,
     event: str | None,
     commit: str | None,
-) -> Review:
+) -> FakeReview:
     repository = pull.repository
     commit = commit or pull.head_sha
     _check_verdict(pull, author, event)
@@ -36,18 +36,18 @@ def submit(
         check_text("PullRequestReviewComment", "body", comment.get("body"), required=True)
         _check_place(changes.get(comment.get("path", "")), comment)
     shared: dict[str, Any] = {"repository": repository, "number": pull.number, "author": author}
-    review = Review(**shared, commit=commit, body=body, state=_STATES[event])
+    review = FakeReview(**shared, commit=commit, body=body, state=_STATES[event])
     for comment in comments:
         given = comment.keys() & {"body", "path", "line", "side", "start_line"}
         fields = {name: comment[name] for name in given}
         review.comments.append(
-            ReviewComment(**shared, **fields, commit=commit, review_id=review.id)
+            FakeReviewComment(**shared, **fields, commit=commit, review_id=review.id)
         )
     pull.reviews.append(review)
     return review
 
 
-def _check_verdict(pull: Pull, author: str | None, event: str | None) -> None:
+def _check_verdict(pull: FakePull, author: str | None, event: str | None) -> None:
     if event not in _STATES:
         raise _unprocessable(f"{event} is not a review event")
     if event in ("APPROVE", "REQUEST_CHANGES") and author == pull.author:
@@ -58,7 +58,7 @@ def _check_verdict(pull: Pull, author: str | None, event: str | None) -> None:
         raise _unprocessable("GitHub Actions is not permitted to approve pull requests.")
 
 
-def _check_place(file: ChangedFile | None, comment: Mapping[str, Any]) -> None:
+def _check_place(file: FileChange | None, comment: Mapping[str, Any]) -> None:
     if file is None:
         raise _unprocessable("Path could not be resolved")
     line, start = comment.get("line"), comment.get("start_line")
@@ -69,5 +69,5 @@ def _check_place(file: ChangedFile | None, comment: Mapping[str, Any]) -> None:
         raise _unprocessable("Start line must precede the end line, in the same hunk")
 
 
-def _unprocessable(reason: str) -> Refusal:
-    return Refusal(422, "Unprocessable Entity", [reason])
+def _unprocessable(reason: str) -> ApiError:
+    return ApiError(422, "Unprocessable Entity", [reason])

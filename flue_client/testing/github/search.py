@@ -3,15 +3,15 @@
 import re
 
 from flue_client.testing.github.access import Token, can_see
-from flue_client.testing.github.records import Issue, Pull
+from flue_client.testing.github.records import FakeIssue, FakePull
 from flue_client.testing.github.refusals import invalid
-from flue_client.testing.github.site import Site
+from flue_client.testing.github.site import FakeSite
 
 _TERM = re.compile(r'(-?)(?:(\w+):)?(?:"([^"]*)"|([^\s()]+))')
 _LOGIC = ("AND", "OR", "NOT")
 
 
-def search(site: Site, token: Token | None, query: str) -> list[Issue]:
+def search(site: FakeSite, token: Token | None, query: str) -> list[FakeIssue]:
     """Newest first."""
     terms = [(sign, key, quoted or bare) for sign, key, quoted, bare in _TERM.findall(query)]
     words = [value for _, key, value in terms if not key]
@@ -32,8 +32,8 @@ def search(site: Site, token: Token | None, query: str) -> list[Issue]:
     return sorted(matches, key=lambda thread: thread.id, reverse=True)
 
 
-def _qualifies(thread: Issue, key: str, value: str) -> bool:
-    pull = thread if isinstance(thread, Pull) else None
+def _qualifies(thread: FakeIssue, key: str, value: str) -> bool:
+    pull = thread if isinstance(thread, FakePull) else None
     kinds = ["pr", "pull-request"] if pull else ["issue"]
     flags = [flag for flag in ("draft", "merged") if getattr(pull, flag, False)]
     facts = {
@@ -55,7 +55,7 @@ def _qualifies(thread: Issue, key: str, value: str) -> bool:
     return value in map(str.lower, facts[key])
 
 
-def _mentions(thread: Issue, words: list[str], places: str) -> bool:
+def _mentions(thread: FakeIssue, words: list[str], places: str) -> bool:
     comments = "\n".join(comment.body for comment in thread.comments)
     parts = {"title": thread.title, "body": thread.body or "", "comments": comments}
     text = "\n".join(parts.get(place, "") for place in places.split(","))

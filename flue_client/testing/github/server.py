@@ -9,10 +9,10 @@ from typing import Self
 
 from flue_client.testing.github import rest, smart_http
 from flue_client.testing.github.access import ACTIONS_BOT, App, Token, credential_in
-from flue_client.testing.github.refusals import Refusal
-from flue_client.testing.github.repository import Repository
-from flue_client.testing.github.site import Site
-from flue_client.testing.github.webhooks import Webhooks
+from flue_client.testing.github.refusals import ApiError
+from flue_client.testing.github.repository import FakeRepository
+from flue_client.testing.github.site import FakeSite
+from flue_client.testing.github.webhooks import WebhookMaker
 from flue_client.testing.http import FakeServer, Request, Response
 
 _SECONDARY_LIMIT = (
@@ -22,12 +22,14 @@ _SECONDARY_LIMIT = (
 
 @dataclass(frozen=True)
 class Received(Request):
+    """A request that the fake has received."""
+
     credential: str | None
     """The token that came with the request, under whichever scheme."""
 
 
 @dataclass
-class _Fault:
+class _PlannedFault:
     method: str
     path: str
     response: Response | None
@@ -35,7 +37,7 @@ class _Fault:
     times: int
 
 
-class FakeGitHub(FakeServer, Repository):
+class FakeGitHub(FakeServer, FakeRepository):
     """A GitHub Enterprise Server, and the repository on it that is under test.
 
     Its token is that of an Actions job, or with `user` that person's own.
@@ -44,15 +46,15 @@ class FakeGitHub(FakeServer, Repository):
     def __init__(
         self, full_name: str = "acme/widgets", *, private: bool = False, user: str | None = None
     ) -> None:
-        Repository.__init__(self, Site(), full_name, private=private)
+        FakeRepository.__init__(self, FakeSite(), full_name, private=private)
         self.requests: list[Received] = []
-        self.events = Webhooks(self)
+        self.events = WebhookMaker(self)
         own = self.add_token(user)
         self.token = own.value
         self.login = own.login
         self.permissions = own.permissions
         """The token's: `read` or `write` by scope, such as `issues` or `pull_requests`."""
-        self._faults: list[_Fault] = []
+        self._faults: list[_PlannedFault] = []
         self._limited_until = 0
         self._limit_is_secondary = False
 
@@ -75,8 +77,8 @@ class FakeGitHub(FakeServer, Repository):
             "GITHUB_TOKEN": self.token,
         }
 
-    def add_repository(self, full_name: str, *, private: bool = False) -> Repository:
-        return Repository(self.site, full_name, private=private)
+    def add_repository(self, full_name: str, *, private: bool = False) -> FakeRepository:
+        return FakeRepository(self.site, full_name, private=private)
 
     def add_gist(self, files: dict[str, str]) -> str:
         """A public gist's id."""
@@ -109,8 +111,8 @@ class FakeGitHub(FakeServer, Repository):
 
         With `after`, the request takes effect first. With no `status`, the connection is dropped.
         """
-        response = Refusal(status, "Server Error").response() if status else None
-        self._faults.append(_Fault(method, f"*{path}", response, after, times))
+        response = ApiError(status, "Server Error").response() if status else None
+        self._faults.append(_PlannedFault(method, f"*{path}", response, after, times))
 
     def rate_limit(self, seconds: float = 1, *, secondary: bool = False) -> None:
         """Refuse API requests for this long, rounded up to a whole second of the clock."""
@@ -131,7 +133,7 @@ class FakeGitHub(FakeServer, Repository):
             raise ConnectionAbortedError
         return fault.response
 
-    def _take_fault(self, request: Request) -> _Fault | None:
+    def _take_fault(self, request: Request) -> _PlannedFault | None:
         for fault in self._faults:
             applies = fault.method in ("*", request.method) and fault.times > 0
             if applies and fnmatchcase(request.path, fault.path):
@@ -154,25 +156,25 @@ class FakeGitHub(FakeServer, Repository):
                     from flue_client.testing.github import graphql
 
                     return graphql.serve(self.site, request, token)
-                return rest.serve(rest.Call(self, request, token, app))
-        except Refusal as refusal:
+                return rest.serve(rest.RestCall(self, request, token, app))
+        except ApiError as refusal:
             return refusal.response()
 
     def _signer(self, credential: str) -> App:
         for app in self.site.apps:
             if app.signed(credential):
                 return app
-        raise Refusal(401, "Bad credentials")
+        raise ApiError(401, "Bad credentials")
 
     def _check_rate(self) -> None:
         wait = math.ceil(self._limited_until - time.time())
         if wait <= 0:
             return
         if self._limit_is_secondary:
-            raise Refusal(403, _SECONDARY_LIMIT, headers={"Retry-After": str(wait)})
+            raise ApiError(403, _SECONDARY_LIMIT, headers={"Retry-After": str(wait)})
         headers = {
             "X-RateLimit-Limit": "1000",
             "X-RateLimit-Remaining": "0",
             "X-RateLimit-Reset": str(self._limited_until),
         }
-        raise Refusal(403, "API rate limit exceeded for installation.", headers=headers)
+        raise ApiError(403, "API rate limit exceeded for installation.", headers=headers)

@@ -5,22 +5,22 @@ import zlib
 from datetime import datetime
 from typing import Any
 
-from flue_client.testing.github.git import ChangedFile, Commit
+from flue_client.testing.github.git import Commit, FileChange
 from flue_client.testing.github.records import (
-    Comment,
-    Issue,
-    Job,
-    Label,
+    FakeComment,
+    FakeIssue,
+    FakeJob,
+    FakeLabel,
+    FakePull,
+    FakeReview,
+    FakeReviewComment,
     Post,
-    Pull,
     Record,
-    Review,
-    ReviewComment,
+    RepositoryContents,
     WorkflowRun,
     is_bot,
 )
-from flue_client.testing.github.repository import Repository
-from flue_client.testing.github.site import Site
+from flue_client.testing.github.site import FakeSite
 
 Json = dict[str, Any]
 
@@ -29,15 +29,17 @@ def stamp(time: datetime | None) -> str | None:
     return time.strftime("%Y-%m-%dT%H:%M:%SZ") if time else None
 
 
-def api_url(it: Repository) -> str:
+def api_url(it: RepositoryContents) -> str:
     return f"{it.site.api}/repos/{it.full_name}"
 
 
-def thread_url(it: Issue) -> str:
-    return f"{it.repository.html_url}/{'pull' if isinstance(it, Pull) else 'issues'}/{it.number}"
+def thread_url(it: FakeIssue) -> str:
+    return (
+        f"{it.repository.html_url}/{'pull' if isinstance(it, FakePull) else 'issues'}/{it.number}"
+    )
 
 
-def user(site: Site, login: str | None) -> Json | None:
+def user(site: FakeSite, login: str | None) -> Json | None:
     if login is None:
         return None
     number = zlib.crc32(login.encode())
@@ -52,7 +54,7 @@ def user(site: Site, login: str | None) -> Json | None:
     }
 
 
-def repository(it: Repository) -> Json:
+def repository(it: RepositoryContents) -> Json:
     return {
         "id": it.id,
         "node_id": it.node_id,
@@ -91,22 +93,22 @@ def _post(it: Post, path: str, html_url: str) -> Json:
     }
 
 
-def label(it: Label) -> Json:
+def label(it: FakeLabel) -> Json:
     fields = {"name": it.name, "description": it.description, "color": it.color, "default": False}
     return _record(it, f"labels/{it.name}") | fields
 
 
-def labels(it: Issue) -> list[Json]:
+def labels(it: FakeIssue) -> list[Json]:
     return [label(it.repository.labels[name]) for name in it.labels]
 
 
-def comment(it: Comment) -> Json:
+def comment(it: FakeComment) -> Json:
     page = f"{thread_url(it.repository.threads[it.number])}#issuecomment-{it.id}"
     issue_url = f"{api_url(it.repository)}/issues/{it.number}"
     return _post(it, f"issues/comments/{it.id}", page) | {"issue_url": issue_url}
 
 
-def _thread(it: Issue, collection: str) -> Json:
+def _thread(it: FakeIssue, collection: str) -> Json:
     return _post(it, f"{collection}/{it.number}", thread_url(it)) | {
         "number": it.number,
         "title": it.title,
@@ -121,22 +123,22 @@ def _thread(it: Issue, collection: str) -> Json:
     }
 
 
-def issue(it: Issue) -> Json:
+def issue(it: FakeIssue) -> Json:
     fields = _thread(it, "issues")
     fields |= {"state_reason": it.state_reason, "repository_url": api_url(it.repository)}
-    if isinstance(it, Pull):
+    if isinstance(it, FakePull):
         links = {key: pull(it)[key] for key in ("url", "html_url", "diff_url", "merged_at")}
         fields |= {"pull_request": links, "draft": it.draft}
     return fields
 
 
-def _branch(home: Repository, name: str, sha: str) -> Json:
+def _branch(home: RepositoryContents, name: str, sha: str) -> Json:
     owner = user(home.site, home.owner)
     label = f"{home.owner}:{name}"
     return {"label": label, "ref": name, "sha": sha, "user": owner, "repo": repository(home)}
 
 
-def pull(it: Pull) -> Json:
+def pull(it: FakePull) -> Json:
     return _thread(it, "pulls") | {
         "issue_url": f"{api_url(it.repository)}/issues/{it.number}",
         "diff_url": f"{thread_url(it)}.diff",
@@ -150,7 +152,7 @@ def pull(it: Pull) -> Json:
     }
 
 
-def review(it: Review) -> Json:
+def review(it: FakeReview) -> Json:
     page = f"{it.repository.html_url}/pull/{it.number}#pullrequestreview-{it.id}"
     return _post(it, f"pulls/{it.number}/reviews/{it.id}", page) | {
         "state": it.state,
@@ -160,7 +162,7 @@ def review(it: Review) -> Json:
     }
 
 
-def review_comment(it: ReviewComment) -> Json:
+def review_comment(it: FakeReviewComment) -> Json:
     page = f"{it.repository.html_url}/pull/{it.number}#discussion_r{it.id}"
     return _post(it, f"pulls/comments/{it.id}", page) | {
         "pull_request_review_id": it.review_id,
@@ -175,7 +177,7 @@ def review_comment(it: ReviewComment) -> Json:
     }
 
 
-def changed_file(it: ChangedFile) -> Json:
+def changed_file(it: FileChange) -> Json:
     return {
         "filename": it.path,
         "status": it.status,
@@ -187,7 +189,7 @@ def changed_file(it: ChangedFile) -> Json:
     }
 
 
-def commit(home: Repository, it: Commit) -> Json:
+def commit(home: RepositoryContents, it: Commit) -> Json:
     def account(email: str) -> Json | None:
         match = re.fullmatch(r"(?:\d+\+)?(.+)@users\.noreply\..+", email)
         return user(home.site, match[1] if match else None)
@@ -239,7 +241,7 @@ def run(it: WorkflowRun) -> Json:
     }
 
 
-def job(it: Job) -> Json:
+def job(it: FakeJob) -> Json:
     outcome = {"status": "completed", "conclusion": it.conclusion}
     times = dict.fromkeys(("started_at", "completed_at"), stamp(it.created_at))
     return _record(it, f"actions/jobs/{it.id}") | {

@@ -6,14 +6,10 @@ import threading
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import Any
 
+from flue_client.testing.github.access import App, Token
 from flue_client.testing.http import FakeServer, Request, Response
-
-if TYPE_CHECKING:
-    from flue_client.testing.github.access import App, Token
-    from flue_client.testing.github.records import Record
-    from flue_client.testing.github.repository import Repository
 
 
 class Downloads(FakeServer):
@@ -38,11 +34,14 @@ class Downloads(FakeServer):
 
 
 @dataclass
-class Site:
+class FakeSite:
+    """The fake's server-wide state: its address, repositories, tokens and apps."""
+
     url: str = ""
-    repositories: dict[str, Repository] = field(default_factory=dict)
-    """By full name in lower case."""
-    nodes: dict[str, Record | Repository] = field(default_factory=dict)
+    repositories: dict[str, Any] = field(default_factory=dict)
+    """Each `FakeRepository`, by its full name in lower case."""
+    nodes: dict[str, Any] = field(default_factory=dict)
+    """Each record and repository, by its GraphQL id."""
     tokens: dict[str, Token] = field(default_factory=dict)
     apps: list[App] = field(default_factory=list)
     gists: dict[str, dict[str, str]] = field(default_factory=dict)

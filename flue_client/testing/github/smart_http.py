@@ -4,8 +4,8 @@ import re
 from urllib.parse import urlencode
 
 from flue_client.testing.github.access import Token, authorize
-from flue_client.testing.github.refusals import Refusal, found
-from flue_client.testing.github.site import Site
+from flue_client.testing.github.refusals import ApiError, found
+from flue_client.testing.github.site import FakeSite
 from flue_client.testing.http import Request, Response
 
 GIT_PATH = re.compile(r"/([^/]+/[^/]+?)(?:\.git)?(/info/refs|/git-upload-pack|/git-receive-pack)")
@@ -14,12 +14,12 @@ CHALLENGE = Response(
 )
 
 
-def serve(site: Site, request: Request, token: Token | None, name: str, path: str) -> Response:
+def serve(site: FakeSite, request: Request, token: Token | None, name: str, path: str) -> Response:
     pushing = "git-receive-pack" in (request.query.get("service"), path[1:])
     try:
         repository = found(site.repositories.get(name.lower()))
         authorize(token, repository, "contents", write=pushing)
-    except Refusal as refusal:
+    except ApiError as refusal:
         if token is None:
             return CHALLENGE
         denied = f"Permission to {name}.git denied to {token.login}.\n"

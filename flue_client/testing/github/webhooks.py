@@ -8,12 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from flue_client.testing.github import shapes
-from flue_client.testing.github.records import Comment, Issue, Pull, WorkflowRun
-from flue_client.testing.github.repository import Repository
+from flue_client.testing.github.records import FakeComment, FakeIssue, FakePull, WorkflowRun
+from flue_client.testing.github.repository import FakeRepository
 
 
 @dataclass(frozen=True)
 class Webhook:
+    """One delivery: the event's name and its payload."""
+
     name: str
     payload: dict[str, Any]
     delivery: str = field(default_factory=lambda: str(uuid.uuid4()))
@@ -38,15 +40,15 @@ class Webhook:
         }
 
 
-class Webhooks:
-    """Each event shows the repository as it is now. The sender is by default the author."""
+class WebhookMaker:
+    """Makes webhooks that show the repository as it is now. The author is the default sender."""
 
-    def __init__(self, repository: Repository) -> None:
+    def __init__(self, repository: FakeRepository) -> None:
         self._repository = repository
 
     def issue(
         self,
-        issue: Issue,
+        issue: FakeIssue,
         action: str = "opened",
         *,
         sender: str | None = None,
@@ -57,7 +59,7 @@ class Webhooks:
         return self._event("issues", action, sender, issue=shapes.issue(issue), **extra)
 
     def comment(
-        self, comment: Comment, action: str = "created", *, sender: str | None = None
+        self, comment: FakeComment, action: str = "created", *, sender: str | None = None
     ) -> Webhook:
         issue = shapes.issue(self._repository.threads[comment.number])
         fields = {"issue": issue, "comment": shapes.comment(comment)}
@@ -65,7 +67,7 @@ class Webhooks:
 
     def pull_request(
         self,
-        pull: Pull,
+        pull: FakePull,
         action: str = "opened",
         *,
         sender: str | None = None,
@@ -97,7 +99,7 @@ class Webhooks:
         repository = shapes.repository(self._repository)
         return Webhook("schedule", {"schedule": cron, "repository": repository})
 
-    def _labelling(self, thread: Issue, action: str, label: str | None) -> dict[str, Any]:
+    def _labelling(self, thread: FakeIssue, action: str, label: str | None) -> dict[str, Any]:
         if label is None:
             return {}
         [name] = self._repository.add_labels(label)

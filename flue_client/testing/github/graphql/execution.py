@@ -9,9 +9,9 @@ from graphql.language import ast
 from flue_client.testing.github.access import Token
 from flue_client.testing.github.graphql.mutations import Mutations
 from flue_client.testing.github.graphql.objects import Objects
-from flue_client.testing.github.refusals import Refusal
+from flue_client.testing.github.refusals import ApiError
 from flue_client.testing.github.shapes import Json
-from flue_client.testing.github.site import Site
+from flue_client.testing.github.site import FakeSite
 from flue_client.testing.http import Request, Response, json_response
 
 _ERROR_TYPES = {403: "FORBIDDEN", 404: "NOT_FOUND", 422: "UNPROCESSABLE"}
@@ -24,13 +24,13 @@ _INTERFACES = {
 }
 
 
-def serve(site: Site, request: Request, token: Token | None) -> Response:
+def serve(site: FakeSite, request: Request, token: Token | None) -> Response:
     if token is None:
-        raise Refusal(401, "This endpoint requires you to be authenticated.")
+        raise ApiError(401, "This endpoint requires you to be authenticated.")
     try:
         body = request.json()
     except ValueError:
-        raise Refusal(400, "Problems parsing JSON") from None
+        raise ApiError(400, "Problems parsing JSON") from None
     try:
         execution = _Execution(parse(body.get("query", "")), body)
         objects = Objects(site, token)
@@ -68,7 +68,7 @@ class _Execution:
         } | (body.get("variables") or {})
 
     def complete(self, value: Any, sets: Sequence[ast.SelectionSetNode], path: list[Any]) -> Any:
-        if isinstance(value, Refusal):
+        if isinstance(value, ApiError):
             kind = _ERROR_TYPES.get(value.status)
             reason = value.errors[0] if value.errors else value.message
             message = reason["message"] if isinstance(reason, dict) else reason
@@ -98,7 +98,7 @@ class _Execution:
             raise GraphQLError(f"Field '{name}' doesn't exist on type '{kind}'")
         try:
             return parent[name](self._arguments(field)) if callable(parent[name]) else parent[name]
-        except Refusal as refusal:
+        except ApiError as refusal:
             return refusal
 
     def _fields(self, parent: Json, selections: ast.SelectionSetNode) -> Iterator[ast.FieldNode]:

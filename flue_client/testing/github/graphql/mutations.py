@@ -6,9 +6,9 @@ from typing import TypeVar
 
 from flue_client.testing.github.access import authorize
 from flue_client.testing.github.graphql.objects import Objects
-from flue_client.testing.github.records import Comment, Issue, Label, Pull, now
-from flue_client.testing.github.refusals import Refusal, check_text
-from flue_client.testing.github.repository import Repository
+from flue_client.testing.github.records import FakeComment, FakeIssue, FakeLabel, FakePull, now
+from flue_client.testing.github.refusals import ApiError, check_text
+from flue_client.testing.github.repository import FakeRepository
 from flue_client.testing.github.rest.issues import edit
 from flue_client.testing.github.shapes import Json
 
@@ -42,22 +42,23 @@ class Mutations:
     def _find(self, node_id: str, kind: type[T]) -> T:
         node = self._objects.find(node_id)
         if not isinstance(node, kind):
-            message = f"Could not resolve to {kind.__name__} node with the global id of '{node_id}'"
-            raise Refusal(404, message)
+            name = kind.__name__.removeprefix("Fake")
+            message = f"Could not resolve to {name} node with the global id of '{node_id}'"
+            raise ApiError(404, message)
         return node
 
-    def _thread(self, node_id: str) -> Issue:
-        thread = self._find(node_id, Issue)
+    def _thread(self, node_id: str) -> FakeIssue:
+        thread = self._find(node_id, FakeIssue)
         authorize(self._objects.token, thread.repository, thread.scope, write=True)
         return thread
 
-    def _repository(self, given: Json, scope: str) -> Repository:
-        repository = self._find(given["repositoryId"], Repository)
+    def _repository(self, given: Json, scope: str) -> FakeRepository:
+        repository = self._find(given["repositoryId"], FakeRepository)
         authorize(self._objects.token, repository, scope, write=True)
         return repository
 
     def _label_names(self, given: Json) -> list[str]:
-        return [self._find(node_id, Label).name for node_id in given.get("labelIds", [])]
+        return [self._find(node_id, FakeLabel).name for node_id in given.get("labelIds", [])]
 
     def _add_comment(self, given: Json) -> Json:
         thread = self._thread(given["subjectId"])
@@ -66,7 +67,7 @@ class Mutations:
         return {"commentEdge": {"node": shape(comment)}, "subject": shape(thread)}
 
     def _update_comment(self, given: Json) -> Json:
-        comment = self._find(given["id"], Comment)
+        comment = self._find(given["id"], FakeComment)
         self._thread(comment.repository.threads[comment.number].node_id)
         check_text("IssueComment", "body", given["body"], required=True)
         comment.body, comment.updated_at = given["body"], now()
@@ -92,7 +93,9 @@ class Mutations:
         if "state" in given:
             changes["state"] = given["state"].lower()
         edit(thread, changes | {"state_reason": given.get("stateReason", "").lower()})
-        return {"pullRequest" if isinstance(thread, Pull) else "issue": self._objects.shape(thread)}
+        return {
+            "pullRequest" if isinstance(thread, FakePull) else "issue": self._objects.shape(thread)
+        }
 
     def _create_pull(self, given: Json) -> Json:
         repository = self._repository(given, "pull_requests")
@@ -104,7 +107,7 @@ class Mutations:
 
     def _add_review(self, given: Json) -> Json:
         pull = self._thread(given["pullRequestId"])
-        review = pull.repository.add_review(
+        review = self._find(pull.repository.node_id, FakeRepository).add_review(
             pull.number,
             given.get("body", ""),
             given.get("threads", []),

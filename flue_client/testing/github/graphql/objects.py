@@ -5,29 +5,30 @@ from typing import Any, TypeVar
 
 from flue_client.testing.github import shapes
 from flue_client.testing.github.access import Token, authorize, can_see
-from flue_client.testing.github.git import ChangedFile, Commit
+from flue_client.testing.github.git import Commit, FileChange
 from flue_client.testing.github.records import (
-    Comment,
-    Issue,
-    Label,
+    FakeComment,
+    FakeIssue,
+    FakeLabel,
+    FakePull,
+    FakeReview,
     Post,
-    Pull,
     Record,
-    Review,
+    RepositoryContents,
     is_bot,
 )
-from flue_client.testing.github.refusals import Refusal, found
-from flue_client.testing.github.repository import Repository
+from flue_client.testing.github.refusals import ApiError, found
+from flue_client.testing.github.repository import FakeRepository
 from flue_client.testing.github.search import search
 from flue_client.testing.github.shapes import Json, stamp
-from flue_client.testing.github.site import Site
+from flue_client.testing.github.site import FakeSite
 
 T = TypeVar("T")
 
 
 def connection(items: Sequence[T], shape: Callable[[T], Any], arguments: Json) -> Json:
     if max(arguments.get("first", 0), arguments.get("last", 0)) > 100:
-        raise Refusal(422, "Requesting more than 100 records exceeds the limit of a connection.")
+        raise ApiError(422, "Requesting more than 100 records exceeds the limit of a connection.")
     start = int(arguments.get("after") or 0)
     end = min(start + arguments.get("first", len(items)), len(items))
     start = max(start, end - arguments.get("last", end))
@@ -49,14 +50,14 @@ def empty(names: str) -> Json:
     return dict.fromkeys(names.split(), paged([], dict))
 
 
-def _state(thread: Issue) -> str:
-    return "MERGED" if isinstance(thread, Pull) and thread.merged else thread.state.upper()
+def _state(thread: FakeIssue) -> str:
+    return "MERGED" if isinstance(thread, FakePull) and thread.merged else thread.state.upper()
 
 
 class Objects:
-    """What one token can see."""
+    """The GraphQL objects that one token can see."""
 
-    def __init__(self, site: Site, token: Token) -> None:
+    def __init__(self, site: FakeSite, token: Token) -> None:
         self.site = site
         self.token = token
 
@@ -71,32 +72,32 @@ class Objects:
             "search": self._search,
         }
 
-    def find(self, node_id: str) -> Record | Repository:
-        node = self.site.nodes.get(node_id)
+    def find(self, node_id: str) -> Record | FakeRepository:
+        node: Record | FakeRepository | None = self.site.nodes.get(node_id)
         if node and can_see(self.token, node.repository if isinstance(node, Record) else node):
             return node
-        raise Refusal(404, f"Could not resolve to a node with the global id of '{node_id}'")
+        raise ApiError(404, f"Could not resolve to a node with the global id of '{node_id}'")
 
-    def shape(self, node: Record | Repository) -> Json:
+    def shape(self, node: Record | FakeRepository) -> Json:
         match node:
-            case Repository():
+            case FakeRepository():
                 return self._repository(node)
-            case Issue():
+            case FakeIssue():
                 authorize(self.token, node.repository, node.scope, write=False)
-                return self._pull(node) if isinstance(node, Pull) else self._issue(node)
-            case Comment():
+                return self._pull(node) if isinstance(node, FakePull) else self._issue(node)
+            case FakeComment():
                 return self._post(node, "IssueComment", shapes.comment(node)["html_url"])
-            case Review():
+            case FakeReview():
                 return self._post(node, "PullRequestReview", shapes.review(node)["html_url"]) | {
                     "state": node.state,
                     "submittedAt": stamp(node.created_at),
                     "commit": {"oid": node.commit},
                 }
-            case Label():
+            case FakeLabel():
                 fields: Json = {"name": node.name, "color": node.color}
                 fields["description"] = node.description
                 return self._record(node, "Label") | fields
-        return self._record(node, type(node).__name__)
+        return self._record(node, type(node).__name__.removeprefix("Fake"))
 
     def user(self, login: str) -> Json:
         account = shapes.user(self.site, login) or {}
@@ -108,24 +109,24 @@ class Objects:
             return self.user(login) | {"__typename": "Bot", "login": login.removesuffix("[bot]")}
         return self.user(login) if login else None
 
-    def _node(self, node_id: str) -> Json | Refusal:
+    def _node(self, node_id: str) -> Json | ApiError:
         try:
             return self.shape(self.find(node_id))
-        except Refusal as refusal:
+        except ApiError as refusal:
             return refusal
 
     def _named_repository(self, given: Json) -> Json:
         name = f"{given['owner']}/{given['name']}"
         repository = self.site.repositories.get(name.lower())
         if repository is None or not can_see(self.token, repository):
-            raise Refusal(404, f"Could not resolve to a Repository with the name '{name}'.")
+            raise ApiError(404, f"Could not resolve to a Repository with the name '{name}'.")
         return self._repository(repository)
 
     def _search(self, given: Json) -> Json:
         matches = search(self.site, self.token, given["query"])
         return connection(matches, self.shape, given) | {"issueCount": len(matches)}
 
-    def _repository(self, it: Repository) -> Json:
+    def _repository(self, it: RepositoryContents) -> Json:
         def numbered(threads: dict[int, Any], kind: str) -> Callable[[Json], Json]:
             missing = f"Could not resolve to {kind} with the number of {{number}}."
             return lambda given: self.shape(
@@ -162,7 +163,7 @@ class Objects:
             **empty("milestones projects projectsV2 forks"),
         }
 
-    def _threads(self, threads: list[Issue], given: Json) -> Json:
+    def _threads(self, threads: list[FakeIssue], given: Json) -> Json:
         filters = given | given.get("filterBy", {})
         exact = {"createdBy": "author", "headRefName": "head", "baseRefName": "base"}
         matches = [
@@ -200,13 +201,13 @@ class Objects:
             "minimizedReason": None,
             "reactionGroups": [],
         }
-        if isinstance(it, Comment | Review):
+        if isinstance(it, FakeComment | FakeReview):
             thread = it.repository.threads[it.number]
             fields["issue"] = lambda _: self.shape(thread)
-            fields["pullRequest"] = fields["issue"] if isinstance(thread, Pull) else None
+            fields["pullRequest"] = fields["issue"] if isinstance(thread, FakePull) else None
         return fields
 
-    def _issue(self, it: Issue) -> Json:
+    def _issue(self, it: FakeIssue) -> Json:
         return self._post(it, "Issue", shapes.thread_url(it)) | {
             "number": it.number,
             "title": it.title,
@@ -226,8 +227,8 @@ class Objects:
             **empty("subIssues blockedBy blocking"),
         }
 
-    def _pull(self, it: Pull) -> Json:
-        def changes() -> list[ChangedFile]:
+    def _pull(self, it: FakePull) -> Json:
+        def changes() -> list[FileChange]:
             return it.repository.git.changes(it.base_sha, it.head_sha)
 
         def commits(given: Json) -> Json:
@@ -262,7 +263,7 @@ class Objects:
         }
 
 
-def _file(it: ChangedFile) -> Json:
+def _file(it: FileChange) -> Json:
     kind = it.status.replace("removed", "deleted").upper()
     counts = {"additions": it.count("+"), "deletions": it.count("-")}
     return {"path": it.path, "changeType": kind, **counts}

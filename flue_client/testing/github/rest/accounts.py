@@ -5,45 +5,45 @@ from datetime import timedelta
 from flue_client.testing.github import shapes
 from flue_client.testing.github.access import App, Token
 from flue_client.testing.github.records import now
-from flue_client.testing.github.refusals import Refusal, found
-from flue_client.testing.github.rest.routing import Call, route
+from flue_client.testing.github.refusals import ApiError, found
+from flue_client.testing.github.rest.routing import RestCall, route
 from flue_client.testing.github.shapes import Json
 
 _BASE_PERMISSION = {"maintain": "write", "triage": "read"}
 
 
-def _app(call: Call) -> App:
+def _app(call: RestCall) -> App:
     if call.app is None:
-        raise Refusal(401, "A JSON web token could not be decoded")
+        raise ApiError(401, "A JSON web token could not be decoded")
     return call.app
 
 
 @route("GET", "/")
-def get_root(call: Call) -> Json:
+def get_root(call: RestCall) -> Json:
     return {"current_user_url": f"{call.repository.site.api}/user"}
 
 
 @route("GET", "/meta")
-def get_meta(call: Call) -> Json:
+def get_meta(call: RestCall) -> Json:
     return {"installed_version": "3.17.0"}
 
 
 @route("GET", "/user")
-def get_viewer(call: Call) -> Json | None:
+def get_viewer(call: RestCall) -> Json | None:
     if call.token and call.token.repository:
-        raise Refusal(403, "Resource not accessible by integration")
+        raise ApiError(403, "Resource not accessible by integration")
     return get_user(call, call.login)
 
 
 @route("GET", "/users/{}")
-def get_user(call: Call, login: str) -> Json | None:
+def get_user(call: RestCall, login: str) -> Json | None:
     return shapes.user(call.repository.site, login)
 
 
 @route("GET", "/collaborators/{}/permission", "metadata")
-def get_permission(call: Call, login: str) -> Json:
+def get_permission(call: RestCall, login: str) -> Json:
     if call.token is None:
-        raise Refusal(401, "Requires authentication")
+        raise ApiError(401, "Requires authentication")
     repository = call.repository
     role = "admin" if login == repository.owner else repository.collaborators.get(login)
     role = role or ("none" if repository.private else "read")
@@ -52,31 +52,31 @@ def get_permission(call: Call, login: str) -> Json:
 
 
 @route("GET", "/gists/{}")
-def get_gist(call: Call, gist_id: str) -> Json:
+def get_gist(call: RestCall, gist_id: str) -> Json:
     files = found(call.repository.site.gists.get(gist_id))
     shown = {name: {"filename": name, "content": text} for name, text in files.items()}
     return {"id": gist_id, "public": True, "description": None, "files": shown}
 
 
 @route("GET", "/app")
-def get_app(call: Call) -> Json:
+def get_app(call: RestCall) -> Json:
     app = _app(call)
     return {"id": app.id, "slug": app.slug, "name": app.slug}
 
 
 @route("GET", "/repos/{}/{}/installation")
-def get_installation(call: Call, owner: str, name: str) -> Json:
+def get_installation(call: RestCall, owner: str, name: str) -> Json:
     app = _app(call)
     if f"{owner}/{name}".lower() != call.repository.full_name.lower():
-        raise Refusal(404, "Not Found")
+        raise ApiError(404, "Not Found")
     return {"id": app.installation_id, "app_id": app.id, "app_slug": app.slug}
 
 
 @route("POST", "/app/installations/{#}/access_tokens")
-def create_installation_token(call: Call, installation_id: int) -> Json:
+def create_installation_token(call: RestCall, installation_id: int) -> Json:
     app = _app(call)
     if installation_id != app.installation_id:
-        raise Refusal(404, "Not Found")
+        raise ApiError(404, "Not Found")
     token = call.repository.site.issue_token(Token(f"{app.slug}[bot]", call.repository))
     token.permissions = call.body.get("permissions") or token.permissions
     return {

@@ -1,24 +1,24 @@
 """Workflow runs, their jobs and logs, and the repository's Actions settings."""
 
 from flue_client.testing.github import shapes
-from flue_client.testing.github.records import Job, WorkflowRun
+from flue_client.testing.github.records import FakeJob, WorkflowRun
 from flue_client.testing.github.refusals import found
-from flue_client.testing.github.rest.routing import Call, route
+from flue_client.testing.github.rest.routing import RestCall, route
 from flue_client.testing.github.shapes import Json
 from flue_client.testing.http import Response
 
 
-def _run(call: Call, run_id: int) -> WorkflowRun:
+def _run(call: RestCall, run_id: int) -> WorkflowRun:
     return found(next((run for run in call.repository.runs if run.id == run_id), None))
 
 
-def _job(call: Call, job_id: int) -> Job:
+def _job(call: RestCall, job_id: int) -> FakeJob:
     jobs = (job for run in call.repository.runs for job in run.jobs)
     return found(next((job for job in jobs if job.id == job_id), None))
 
 
 @route("GET", "/actions/runs", "actions")
-def list_runs(call: Call) -> Response:
+def list_runs(call: RestCall) -> Response:
     runs = [
         run
         for run in reversed(call.repository.runs)
@@ -30,22 +30,22 @@ def list_runs(call: Call) -> Response:
 
 
 @route("GET", "/actions/runs/{#}", "actions")
-def get_run(call: Call, run_id: int) -> Json:
+def get_run(call: RestCall, run_id: int) -> Json:
     return shapes.run(_run(call, run_id))
 
 
 @route("GET", "/actions/runs/{#}/jobs", "actions")
-def list_jobs(call: Call, run_id: int) -> Response:
+def list_jobs(call: RestCall, run_id: int) -> Response:
     return call.page(_run(call, run_id).jobs, shapes.job, "jobs")
 
 
 @route("GET", "/actions/jobs/{#}", "actions")
-def get_job(call: Call, job_id: int) -> Json:
+def get_job(call: RestCall, job_id: int) -> Json:
     return shapes.job(_job(call, job_id))
 
 
 @route("GET", "/actions/jobs/{#}/logs", "actions")
-def get_log(call: Call, job_id: int) -> Response:
+def get_log(call: RestCall, job_id: int) -> Response:
     """As the runner stores it: with a byte order mark, and the time before each line."""
     job = _job(call, job_id)
     time = job.created_at.strftime("%Y-%m-%dT%H:%M:%S.0000000Z")
@@ -54,7 +54,7 @@ def get_log(call: Call, job_id: int) -> Response:
 
 
 @route("GET", "/actions/permissions/workflow", "administration")
-def get_workflow_permissions(call: Call) -> Json:
+def get_workflow_permissions(call: RestCall) -> Json:
     return {
         "default_workflow_permissions": "read",
         "can_approve_pull_request_reviews": call.repository.actions_can_create_pulls,

@@ -3,108 +3,108 @@
 import base64
 
 from flue_client.testing.github import shapes
-from flue_client.testing.github.refusals import Refusal, found
-from flue_client.testing.github.rest.routing import NO_CONTENT, Call, route
+from flue_client.testing.github.refusals import ApiError, found
+from flue_client.testing.github.rest.routing import NO_CONTENT, RestCall, route
 from flue_client.testing.github.shapes import Json
 from flue_client.testing.http import Response
 
 
-def _resolve(call: Call, revision: str) -> str:
+def _resolve(call: RestCall, revision: str) -> str:
     return found(call.repository.git.resolve(revision), f"No commit found for SHA: {revision}")
 
 
-def _ref(call: Call, name: str, sha: str) -> Json:
+def _ref(call: RestCall, name: str, sha: str) -> Json:
     url = f"{shapes.api_url(call.repository)}/git"
     target = {"type": "commit", "sha": sha, "url": f"{url}/commits/{sha}"}
     return {"ref": f"refs/{name}", "url": f"{url}/refs/{name}", "object": target}
 
 
-def _move_ref(call: Call, name: str) -> Json:
+def _move_ref(call: RestCall, name: str) -> Json:
     sha = call.required("sha")
     if call.repository.git.execute("update-ref", "--", f"refs/{name}", sha).returncode:
-        raise Refusal(422, "Object does not exist")
+        raise ApiError(422, "Object does not exist")
     call.repository.follow_branches()
     return _ref(call, name, sha)
 
 
-def _existing_ref(call: Call, name: str) -> str:
+def _existing_ref(call: RestCall, name: str) -> str:
     if not (sha := call.repository.git.refs("refs/").get(name)):
-        raise Refusal(422, "Reference does not exist")
+        raise ApiError(422, "Reference does not exist")
     return sha
 
 
 @route("GET", "", "metadata")
-def get_repository(call: Call) -> Json:
+def get_repository(call: RestCall) -> Json:
     return shapes.repository(call.repository)
 
 
 @route("GET", "/branches", "contents")
-def list_branches(call: Call) -> Response:
+def list_branches(call: RestCall) -> Response:
     branches = list(call.repository.branches.items())
     return call.page(branches, lambda it: {"name": it[0], "commit": {"sha": it[1]}})
 
 
 @route("GET", "/branches/{*}", "contents")
-def get_branch(call: Call, name: str) -> Json:
+def get_branch(call: RestCall, name: str) -> Json:
     sha = found(call.repository.branches.get(name), "Branch not found")
     return {"name": name, "commit": get_commit(call, sha), "protected": False}
 
 
 @route("GET", "/git/ref/{*}", "contents")
 @route("GET", "/git/refs/{*}", "contents")
-def get_ref(call: Call, name: str) -> Json:
+def get_ref(call: RestCall, name: str) -> Json:
     return _ref(call, name, found(call.repository.git.refs("refs/").get(name)))
 
 
 @route("GET", "/git/matching-refs/{*}", "contents")
-def list_refs(call: Call, prefix: str) -> list[Json]:
+def list_refs(call: RestCall, prefix: str) -> list[Json]:
     refs = call.repository.git.refs(f"refs/{prefix}")
     return [_ref(call, prefix + rest, sha) for rest, sha in refs.items()]
 
 
 @route("POST", "/git/refs", "contents")
-def create_ref(call: Call) -> Json:
+def create_ref(call: RestCall) -> Json:
     name = call.required("ref")
     if not name.startswith("refs/") or name.count("/") < 2 or name.startswith("refs/pull/"):
-        raise Refusal(422, f"{name} is not a valid ref name.")
+        raise ApiError(422, f"{name} is not a valid ref name.")
     if name in call.repository.git.refs():
-        raise Refusal(422, "Reference already exists")
+        raise ApiError(422, "Reference already exists")
     return _move_ref(call, name.removeprefix("refs/"))
 
 
 @route("PATCH", "/git/refs/{*}", "contents")
-def update_ref(call: Call, name: str) -> Json:
+def update_ref(call: RestCall, name: str) -> Json:
     old = _existing_ref(call, name)
     ahead = call.repository.git.merge_base(old, _resolve(call, call.required("sha"))) == old
     if not ahead and not call.body.get("force"):
-        raise Refusal(422, "Update is not a fast forward")
+        raise ApiError(422, "Update is not a fast forward")
     return _move_ref(call, name)
 
 
 @route("DELETE", "/git/refs/{*}", "contents")
-def delete_ref(call: Call, name: str) -> Response:
+def delete_ref(call: RestCall, name: str) -> Response:
     _existing_ref(call, name)
     if name == f"heads/{call.repository.default_branch}":
-        raise Refusal(422, "Cannot delete the default branch")
+        raise ApiError(422, "Cannot delete the default branch")
     call.repository.git.run("update-ref", "-d", f"refs/{name}")
     call.repository.follow_branches()
     return NO_CONTENT
 
 
 @route("GET", "/commits", "contents")
-def list_commits(call: Call) -> Response:
+def list_commits(call: RestCall) -> Response:
     commits = call.repository.git.log(_resolve(call, call.query.get("sha", "HEAD")))
     return call.page(commits, lambda commit: shapes.commit(call.repository, commit))
 
 
 @route("GET", "/commits/{}", "contents")
-def get_commit(call: Call, revision: str) -> Json:
+def get_commit(call: RestCall, revision: str) -> Json:
     [commit] = call.repository.git.log("-1", _resolve(call, revision))
     return shapes.commit(call.repository, commit)
 
 
 @route("GET", "/compare/{*}", "contents")
-def compare(call: Call, span: str) -> Json | Response:
+def compare(call: RestCall, span: str) -> Json | Response:
     git = call.repository.git
     old, _, new = span.partition("...")
     base, head = (_resolve(call, call.repository.head_of(side)[1]) for side in (old, new))
@@ -127,7 +127,7 @@ def compare(call: Call, span: str) -> Json | Response:
 
 
 @route("GET", "/contents/{*}", "contents")
-def get_file(call: Call, path: str) -> Json | Response:
+def get_file(call: RestCall, path: str) -> Json | Response:
     git, revision = call.repository.git, call.query.get("ref", "HEAD")
     content = found(git.read(revision, path))
     if "raw" in call.request.headers.get("Accept", ""):

@@ -5,23 +5,23 @@ from datetime import datetime
 from typing import Any, TypeVar
 
 from flue_client.testing.github import shapes
-from flue_client.testing.github.records import Comment, Issue, Record, now
-from flue_client.testing.github.refusals import Refusal, check_text, found, invalid
-from flue_client.testing.github.rest.routing import NO_CONTENT, THREAD, Call, route
+from flue_client.testing.github.records import FakeComment, FakeIssue, Record, now
+from flue_client.testing.github.refusals import ApiError, check_text, found, invalid
+from flue_client.testing.github.rest.routing import NO_CONTENT, THREAD, RestCall, route
 from flue_client.testing.github.search import search
 from flue_client.testing.github.shapes import Json
 from flue_client.testing.http import Response, json_response
 
 R = TypeVar("R", bound=Record)
-I = TypeVar("I", bound=Issue)  # noqa: E741
+I = TypeVar("I", bound=FakeIssue)  # noqa: E741
 
 
-def since(call: Call, records: Iterable[R]) -> list[R]:
+def since(call: RestCall, records: Iterable[R]) -> list[R]:
     start = datetime.fromisoformat(call.query.get("since", "1970-01-01T00:00:00Z"))
     return [record for record in records if record.updated_at >= start]
 
 
-def listed(call: Call, threads: Iterable[I]) -> list[I]:
+def listed(call: RestCall, threads: Iterable[I]) -> list[I]:
     """Those in the state that was asked for, in the order that was asked for."""
     state = call.query.get("state", "open")
     if state not in ("open", "closed", "all"):
@@ -34,7 +34,7 @@ def listed(call: Call, threads: Iterable[I]) -> list[I]:
     )
 
 
-def edit(thread: Issue, changes: Json) -> None:
+def edit(thread: FakeIssue, changes: Json) -> None:
     check_text("Issue", "title", changes.get("title", thread.title), 256, required=True)
     check_text("Issue", "body", changes.get("body"))
     state = changes.get("state", thread.state)
@@ -55,7 +55,7 @@ def _names(labels: Any) -> list[str]:
 
 
 @route("GET", "/issues", "issues")
-def list_issues(call: Call) -> Response:
+def list_issues(call: RestCall) -> Response:
     wanted = set(filter(None, call.query.get("labels", "").lower().split(",")))
     threads = [
         thread
@@ -67,7 +67,7 @@ def list_issues(call: Call) -> Response:
 
 
 @route("POST", "/issues", "issues")
-def create_issue(call: Call) -> Json:
+def create_issue(call: RestCall) -> Json:
     title, labels = call.required("title"), _names(call.body.get("labels", []))
     issue = call.repository.add_issue(
         title, call.body.get("body"), author=call.login, labels=labels
@@ -76,47 +76,47 @@ def create_issue(call: Call) -> Json:
 
 
 @route("GET", "/issues/{#}", THREAD)
-def get_issue(call: Call, number: int) -> Json:
+def get_issue(call: RestCall, number: int) -> Json:
     return shapes.issue(call.thread(number))
 
 
 @route("PATCH", "/issues/{#}", THREAD)
-def edit_issue(call: Call, number: int) -> Json:
+def edit_issue(call: RestCall, number: int) -> Json:
     edit(call.thread(number), call.body)
     return get_issue(call, number)
 
 
 @route("GET", "/issues/comments", "issues")
-def list_all_comments(call: Call) -> Response:
+def list_all_comments(call: RestCall) -> Response:
     return call.page(since(call, call.repository.comments), shapes.comment)
 
 
 @route("GET", "/issues/{#}/comments", THREAD)
-def list_comments(call: Call, number: int) -> Response:
+def list_comments(call: RestCall, number: int) -> Response:
     return call.page(since(call, call.thread(number).comments), shapes.comment)
 
 
 @route("POST", "/issues/{#}/comments", THREAD)
-def create_comment(call: Call, number: int) -> Json:
+def create_comment(call: RestCall, number: int) -> Json:
     if call.thread(number).locked and call.login not in call.repository.collaborators:
-        raise Refusal(403, "Unable to create comment because issue is locked.")
+        raise ApiError(403, "Unable to create comment because issue is locked.")
     comment = call.repository.add_comment(number, call.required("body"), author=call.login)
     return shapes.comment(comment)
 
 
-def _comment(call: Call, comment_id: int) -> Comment:
+def _comment(call: RestCall, comment_id: int) -> FakeComment:
     comment = found(next((it for it in call.repository.comments if it.id == comment_id), None))
     call.thread(comment.number)
     return comment
 
 
 @route("GET", "/issues/comments/{#}", THREAD)
-def get_comment(call: Call, comment_id: int) -> Json:
+def get_comment(call: RestCall, comment_id: int) -> Json:
     return shapes.comment(_comment(call, comment_id))
 
 
 @route("PATCH", "/issues/comments/{#}", THREAD)
-def edit_comment(call: Call, comment_id: int) -> Json:
+def edit_comment(call: RestCall, comment_id: int) -> Json:
     comment = _comment(call, comment_id)
     check_text("IssueComment", "body", call.required("body"), required=True)
     comment.body, comment.updated_at = call.body["body"], now()
@@ -124,7 +124,7 @@ def edit_comment(call: Call, comment_id: int) -> Json:
 
 
 @route("DELETE", "/issues/comments/{#}", THREAD)
-def delete_comment(call: Call, comment_id: int) -> Response:
+def delete_comment(call: RestCall, comment_id: int) -> Response:
     comment = _comment(call, comment_id)
     call.thread(comment.number).comments.remove(comment)
     del call.repository.site.nodes[comment.node_id]
@@ -132,29 +132,29 @@ def delete_comment(call: Call, comment_id: int) -> Response:
 
 
 @route("GET", "/labels", "metadata")
-def list_labels(call: Call) -> Response:
+def list_labels(call: RestCall) -> Response:
     return call.page(list(call.repository.labels.values()), shapes.label)
 
 
 @route("GET", "/labels/{*}", "metadata")
-def get_label(call: Call, name: str) -> Json:
+def get_label(call: RestCall, name: str) -> Json:
     return shapes.label(found(call.repository.label(name)))
 
 
 @route("POST", "/labels", "issues")
-def create_label(call: Call) -> Json:
+def create_label(call: RestCall) -> Json:
     details = {key: call.body[key] for key in call.body.keys() & {"description", "color"}}
     return shapes.label(call.repository.add_label(call.required("name"), **details))
 
 
 @route("GET", "/issues/{#}/labels", THREAD)
-def list_issue_labels(call: Call, number: int) -> Response:
+def list_issue_labels(call: RestCall, number: int) -> Response:
     return call.page(shapes.labels(call.thread(number)), dict)
 
 
 @route("POST", "/issues/{#}/labels", THREAD)
 @route("PUT", "/issues/{#}/labels", THREAD)
-def label_issue(call: Call, number: int) -> Response:
+def label_issue(call: RestCall, number: int) -> Response:
     thread = call.thread(number)
     kept = thread.labels if call.request.method == "POST" else []
     call.repository.set_labels(number, [*kept, *_names(call.body)])
@@ -162,16 +162,16 @@ def label_issue(call: Call, number: int) -> Response:
 
 
 @route("DELETE", "/issues/{#}/labels/{*}", THREAD)
-def unlabel_issue(call: Call, number: int, name: str) -> list[Json]:
+def unlabel_issue(call: RestCall, number: int, name: str) -> list[Json]:
     thread = call.thread(number)
     kept = [label for label in thread.labels if label.lower() != name.lower()]
     if kept == thread.labels:
-        raise Refusal(404, "Label does not exist")
+        raise ApiError(404, "Label does not exist")
     call.repository.set_labels(number, kept)
     return shapes.labels(thread)
 
 
 @route("GET", "/search/issues")
-def search_issues(call: Call) -> Response:
+def search_issues(call: RestCall) -> Response:
     matches = search(call.repository.site, call.token, call.query.get("q", ""))
     return call.page(matches, shapes.issue, "items")

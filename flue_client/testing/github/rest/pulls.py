@@ -1,19 +1,19 @@
 """Pull requests and their reviews."""
 
 from flue_client.testing.github import shapes
-from flue_client.testing.github.records import Pull, now
+from flue_client.testing.github.records import FakePull, now
 from flue_client.testing.github.refusals import check_text, found
 from flue_client.testing.github.rest.issues import edit, listed, since
-from flue_client.testing.github.rest.routing import Call, route
+from flue_client.testing.github.rest.routing import RestCall, route
 from flue_client.testing.github.shapes import Json
 from flue_client.testing.http import Response, json_response
 
 
-def _pull(call: Call, number: int) -> Pull:
+def _pull(call: RestCall, number: int) -> FakePull:
     return found(call.repository.pulls.get(number))
 
 
-def _in_full(pull: Pull) -> Json:
+def _in_full(pull: FakePull) -> Json:
     git = pull.repository.git
     changes = git.changes(pull.base_sha, pull.head_sha)
     return shapes.pull(pull) | {
@@ -27,7 +27,7 @@ def _in_full(pull: Pull) -> Json:
 
 
 @route("GET", "/pulls", "pull_requests")
-def list_pulls(call: Call) -> Response:
+def list_pulls(call: RestCall) -> Response:
     head = call.query.get("head", "")
     pulls = [
         pull
@@ -40,7 +40,7 @@ def list_pulls(call: Call) -> Response:
 
 
 @route("POST", "/pulls", "pull_requests")
-def create_pull(call: Call) -> Json:
+def create_pull(call: RestCall) -> Json:
     source, head = call.repository.head_of(call.required("head"))
     title, body, base = call.required("title"), call.body.get("body"), call.required("base")
     draft = bool(call.body.get("draft"))
@@ -49,7 +49,7 @@ def create_pull(call: Call) -> Json:
 
 
 @route("GET", "/pulls/{#}", "pull_requests")
-def get_pull(call: Call, number: int) -> Json | Response:
+def get_pull(call: RestCall, number: int) -> Json | Response:
     pull = _pull(call, number)
     if call.wants_diff:
         diff = call.repository.git.diff(pull.base_sha, pull.head_sha)
@@ -58,7 +58,7 @@ def get_pull(call: Call, number: int) -> Json | Response:
 
 
 @route("PATCH", "/pulls/{#}", "pull_requests")
-def edit_pull(call: Call, number: int) -> Json:
+def edit_pull(call: RestCall, number: int) -> Json:
     pull = _pull(call, number)
     edit(pull, call.body)
     if base := call.body.get("base"):
@@ -67,31 +67,31 @@ def edit_pull(call: Call, number: int) -> Json:
 
 
 @route("GET", "/pulls/{#}/files", "pull_requests")
-def list_files(call: Call, number: int) -> Response:
+def list_files(call: RestCall, number: int) -> Response:
     pull = _pull(call, number)
     return call.page(call.repository.git.changes(pull.base_sha, pull.head_sha), shapes.changed_file)
 
 
 @route("GET", "/pulls/{#}/commits", "pull_requests")
-def list_commits(call: Call, number: int) -> Response:
+def list_commits(call: RestCall, number: int) -> Response:
     pull = _pull(call, number)
     commits = call.repository.git.log("--reverse", f"{pull.base_sha}..{pull.head_sha}")
     return call.page(commits, lambda commit: shapes.commit(call.repository, commit))
 
 
 @route("GET", "/commits/{}/pulls", "pull_requests")
-def list_pulls_of_commit(call: Call, sha: str) -> Response:
+def list_pulls_of_commit(call: RestCall, sha: str) -> Response:
     pulls = [pull for pull in call.repository.pulls.values() if pull.head_sha == sha]
     return call.page(pulls, shapes.pull)
 
 
 @route("GET", "/pulls/{#}/reviews", "pull_requests")
-def list_reviews(call: Call, number: int) -> Response:
+def list_reviews(call: RestCall, number: int) -> Response:
     return call.page(_pull(call, number).reviews, shapes.review)
 
 
 @route("POST", "/pulls/{#}/reviews", "pull_requests")
-def create_review(call: Call, number: int) -> Response:
+def create_review(call: RestCall, number: int) -> Response:
     review = call.repository.add_review(
         number,
         call.body.get("body", ""),
@@ -104,7 +104,7 @@ def create_review(call: Call, number: int) -> Response:
 
 
 @route("PUT", "/pulls/{#}/reviews/{#}", "pull_requests")
-def edit_review(call: Call, number: int, review_id: int) -> Json:
+def edit_review(call: RestCall, number: int, review_id: int) -> Json:
     review = found(next((it for it in _pull(call, number).reviews if it.id == review_id), None))
     check_text("PullRequestReview", "body", call.required("body"), required=True)
     review.body, review.updated_at = call.body["body"], now()
@@ -112,12 +112,12 @@ def edit_review(call: Call, number: int, review_id: int) -> Json:
 
 
 @route("GET", "/pulls/{#}/comments", "pull_requests")
-def list_review_comments(call: Call, number: int) -> Response:
+def list_review_comments(call: RestCall, number: int) -> Response:
     return call.page(since(call, _pull(call, number).review_comments), shapes.review_comment)
 
 
 @route("POST", "/pulls/{#}/comments", "pull_requests")
-def create_review_comment(call: Call, number: int) -> Json:
+def create_review_comment(call: RestCall, number: int) -> Json:
     commit = call.required("commit_id")
     review = call.repository.add_review(number, "", [call.body], author=call.login, commit=commit)
     return shapes.review_comment(review.comments[0])

@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 from urllib.parse import unquote, urlencode
 
 from flue_client.testing.github.access import App, Token, authorize
-from flue_client.testing.github.records import Issue
-from flue_client.testing.github.refusals import Refusal, found
-from flue_client.testing.github.repository import Repository
+from flue_client.testing.github.records import FakeIssue
+from flue_client.testing.github.refusals import ApiError, found
+from flue_client.testing.github.repository import FakeRepository
 from flue_client.testing.http import Request, Response, json_response
 
 T = TypeVar("T")
@@ -24,8 +24,10 @@ THREAD = "thread"
 
 
 @dataclass
-class Call:
-    repository: Repository
+class RestCall:
+    """One REST request, with its caller and the repository that it is about."""
+
+    repository: FakeRepository
     """The one that the path names, or else the one under test."""
     request: Request
     token: Token | None
@@ -34,7 +36,7 @@ class Call:
     @property
     def login(self) -> str:
         if self.token is None:
-            raise Refusal(401, "Requires authentication")
+            raise ApiError(401, "Requires authentication")
         return self.token.login
 
     @property
@@ -46,7 +48,7 @@ class Call:
         try:
             return self.request.json() if self.request.body else {}
         except ValueError:
-            raise Refusal(400, "Problems parsing JSON") from None
+            raise ApiError(400, "Problems parsing JSON") from None
 
     @property
     def wants_diff(self) -> bool:
@@ -54,14 +56,14 @@ class Call:
 
     def required(self, name: str) -> Any:
         if name not in self.body:
-            raise Refusal(422, f"Invalid request.\n\n{json.dumps(name)} wasn't supplied.")
+            raise ApiError(422, f"Invalid request.\n\n{json.dumps(name)} wasn't supplied.")
         return self.body[name]
 
     def authorize(self, scope: str) -> None:
         write = self.request.method not in ("GET", "HEAD")
         authorize(self.token, self.repository, scope, write=write)
 
-    def thread(self, number: int) -> Issue:
+    def thread(self, number: int) -> FakeIssue:
         thread = found(self.repository.threads.get(number))
         self.authorize(thread.scope)
         return thread
@@ -102,7 +104,7 @@ def route(method: str, path: str, scope: str | None = None) -> Callable[[Handler
     return register
 
 
-def serve(call: Call) -> Response:
+def serve(call: RestCall) -> Response:
     method = call.request.method.replace("HEAD", "GET")
     for route_method, path, scope, handler in _routes:
         if route_method != method or (arguments := _match(path, call.request.path)) is None:
@@ -119,7 +121,7 @@ def serve(call: Call) -> Response:
         if isinstance(answer, Response):
             return answer
         return json_response(answer, 201 if method == "POST" else 200)
-    raise Refusal(404, "Not Found")
+    raise ApiError(404, "Not Found")
 
 
 def _match(template: str, path: str) -> list[int | str] | None:

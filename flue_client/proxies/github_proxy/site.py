@@ -5,17 +5,17 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from flue_client.github_api.repository import Repository
-from flue_client.proxies.context import Context
+from flue_client.github_api.repository import GitHubRepository
+from flue_client.proxies.context import ProxyContext
 
 
-class Site(NamedTuple):
-    repository: Repository
+class GitHubSite(NamedTuple):
+    repository: GitHubRepository
     """Its name is empty where the checkout belongs to no repository on this server."""
 
     @classmethod
-    def of(cls, repository: Repository | None) -> "Site":
-        return cls(repository or Repository.named(""))
+    def of(cls, repository: GitHubRepository | None) -> "GitHubSite":
+        return cls(repository or GitHubRepository.named(""))
 
     @property
     def root(self) -> tuple[str, ...]:
@@ -34,7 +34,7 @@ class Site(NamedTuple):
         """The host that commands see. Their own loopback is never proxied, so it gets a name."""
         return "github.com" if self.hostname in ("127.0.0.1", "localhost") else self.hostname
 
-    def configure(self, env: dict[str, str], socket: Path, url: str, context: Context) -> None:
+    def configure(self, env: dict[str, str], socket: Path, url: str, context: ProxyContext) -> None:
         """Both programs then speak plain HTTP to the proxy, so no TLS is intercepted."""
         folder = socket.with_name("gh")
         folder.mkdir(exist_ok=True)

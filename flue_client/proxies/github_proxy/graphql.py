@@ -8,16 +8,16 @@ from graphql import print_ast
 from graphql.language import ast
 
 from flue_client.proxies.exchange import Exchange
-from flue_client.proxies.hub import pretence, scope
-from flue_client.proxies.hub.documents import Document
-from flue_client.proxies.hub.mutations import EQUIVALENTS, as_rest
-from flue_client.proxies.hub.posts import described, made_safe
+from flue_client.proxies.github_proxy import dry_run, scope
+from flue_client.proxies.github_proxy.documents import Document
+from flue_client.proxies.github_proxy.mutations import EQUIVALENTS, as_rest
+from flue_client.proxies.github_proxy.posts import described, made_safe
 from flue_client.proxies.paths import Segments
-from flue_client.proxies.policy import Request
-from flue_client.proxies.refusals import Failure, Refusal
+from flue_client.proxies.policy import ProxyRequest
+from flue_client.proxies.refusals import Forbidden, ProxyError
 
 if TYPE_CHECKING:
-    from flue_client.proxies.hub.service import GitHubService
+    from flue_client.proxies.github_proxy.service import GitHubService
 
 MAX_ROOT_FIELDS = 100
 _ENDPOINT = ("graphql",)
@@ -35,11 +35,11 @@ class _TooWide(Exception):
 
 async def serve(service: GitHubService, exchange: Exchange) -> None:
     body = exchange.json()
-    whole = Request("POST", _ENDPOINT, body)
+    whole = ProxyRequest("POST", _ENDPOINT, body)
     try:
         document = Document(body)
     except ValueError as error:
-        raise Refusal(whole, str(error), "send one well-formed GraphQL operation") from None
+        raise Forbidden(whole, str(error), "send one well-formed GraphQL operation") from None
     if service.policy.decide(whole).denied_by_rule:
         service.permit(whole)
     if document.kind == "query":
@@ -47,11 +47,11 @@ async def serve(service: GitHubService, exchange: Exchange) -> None:
     elif document.kind == "mutation":
         await _mutation(service, exchange, document)
     else:
-        raise Refusal(whole, "it is a subscription", "send a query or a mutation")
+        raise Forbidden(whole, "it is a subscription", "send a query or a mutation")
 
 
 async def _query(
-    service: GitHubService, exchange: Exchange, document: Document, whole: Request
+    service: GitHubService, exchange: Exchange, document: Document, whole: ProxyRequest
 ) -> None:
     paths, too_wide = await _reads(service, document)
     decisions = [(it, service.policy.decide(it)) for it in (_get(path) for path in paths)]
@@ -76,15 +76,15 @@ async def _query(
     )
 
 
-def _get(path: Segments) -> Request:
-    return Request("GET", path, ignore_case=True)
+def _get(path: Segments) -> ProxyRequest:
+    return ProxyRequest("GET", path, ignore_case=True)
 
 
 async def _reads(service: GitHubService, document: Document) -> tuple[list[Segments], str | None]:
     """The REST paths that a query reads, and why it needs a rule of its own, if it does."""
     roots = document.fields(document.operation)
     if len(roots) > MAX_ROOT_FIELDS:
-        raise Failure(400, f"A query may have at most {MAX_ROOT_FIELDS} top-level fields.")
+        raise ProxyError(400, f"A query may have at most {MAX_ROOT_FIELDS} top-level fields.")
     paths, too_wide = [], None
     if name := document.unlisted_field(document.operation, "Query"):
         too_wide = f"it reads `{name}` where gh's issue and pull request commands do not"
@@ -130,7 +130,7 @@ async def _mutation(service: GitHubService, exchange: Exchange, document: Docume
     fields = document.fields(document.operation)
     given = document.arguments(fields[0]).get("input") if len(fields) == 1 else None
     if not isinstance(given, dict) or "..." in _selection(field := fields[0]):
-        raise Refusal(
+        raise Forbidden(
             "POST /graphql",
             "it is not a single mutation with an `input`",
             "send each mutation by itself, without fragments",
@@ -138,10 +138,10 @@ async def _mutation(service: GitHubService, exchange: Exchange, document: Docume
     name = field.name.value
     known = name in EQUIVALENTS and not document.unlisted_field(field, "Payload")
 
-    async def requests(given: dict[str, Any]) -> list[Request]:
+    async def requests(given: dict[str, Any]) -> list[ProxyRequest]:
         if known:
             return await as_rest(name, given, api)
-        return [Request("POST", (*_ENDPOINT, name), given)]
+        return [ProxyRequest("POST", (*_ENDPOINT, name), given)]
 
     asked = [service.permit_write(request) for request in await requests(given)]
     given = await made_safe(given, asked[0].request.path, api, service.context)
@@ -152,7 +152,7 @@ async def _mutation(service: GitHubService, exchange: Exchange, document: Docume
     whole = await service.write(
         [(permit, described(permit.request, name, api)) for permit in permits],
         lambda: api.graphql({"query": query, "variables": {"input": given}}, exchange.headers),
-        lambda: pretence.graphql_answer(field, permits[0].request, api),
+        lambda: dry_run.graphql_answer(field, permits[0].request, api),
     )
     exchange.respond(whole)
 

@@ -2,9 +2,9 @@
 
 import re
 
-from flue_client.proxies.hub.site import Site
+from flue_client.proxies.github_proxy.site import GitHubSite
 from flue_client.proxies.paths import spell
-from flue_client.proxies.policy import Request
+from flue_client.proxies.policy import ProxyRequest
 
 _READS = re.compile(
     r"""(?x) (
@@ -26,21 +26,21 @@ _PUBLIC = re.compile(r"/repos/[^/]+/[^/]+(/.*)?|/gists/.+|/search/.+|/users/[^/]
 _WIDENING = re.compile(r"(?<![a-z])(?:repo|org|user|owner|enterprise)\s*:[^\s)]*")
 
 
-def is_own_read(site: Site, request: Request) -> bool:
+def is_own_read(site: GitHubSite, request: ProxyRequest) -> bool:
     rest = spell(request.path[3:]).rstrip("/").lower()
     return site.owns(request.path) and bool(_READS.fullmatch(rest)) and not _SETTINGS.match(rest)
 
 
-def is_own_write(site: Site, request: Request) -> bool:
+def is_own_write(site: GitHubSite, request: ProxyRequest) -> bool:
     return site.owns(request.path) and bool(_WRITES.fullmatch(spell(request.path[3:])))
 
 
-def is_public_read(site: Site, request: Request) -> bool:
+def is_public_read(site: GitHubSite, request: ProxyRequest) -> bool:
     """Whether it is worth asking for without the token."""
     return not site.owns(request.path) and bool(_PUBLIC.fullmatch(spell(request.path)))
 
 
-def is_own_search(site: Site, query: str) -> bool:
+def is_own_search(site: GitHubSite, query: str) -> bool:
     """Whether every result must be in this repository, however GitHub pairs the quotes."""
     own = f"repo:{site.repository.full_name}".lower()
     if not site.repository.full_name or _WIDENING.findall(query.lower()) != [own]:

@@ -9,8 +9,8 @@ from typing import IO
 
 from flue_client.git.host import GitError, git, git_directories
 from flue_client.github_api.remote import settings
-from flue_client.proxies.hub.packets import Update
-from flue_client.proxies.refusals import Refusal
+from flue_client.proxies.github_proxy.packets import Update
+from flue_client.proxies.refusals import Forbidden
 from flue_client.workspace.protected import LIST_CHANGES, LIST_CHANGES_OF_EACH, OPT_IN, pathspecs
 
 _REMEDY = f"set {OPT_IN}"
@@ -32,7 +32,7 @@ async def refuse_protected_changes(
             await git("index-pack", "--stdin", "--fix-thin", "--strict", cwd=store, stdin=pack)
             for update in updates:
                 if paths := await _protected_changes(store, update):
-                    raise Refusal(f"git push {update.ref}", f"it changes {paths[0]}", _REMEDY)
+                    raise Forbidden(f"git push {update.ref}", f"it changes {paths[0]}", _REMEDY)
 
         try:
             await _prepare(store, checkout)
@@ -42,7 +42,7 @@ async def refuse_protected_changes(
                 await check(["refs/heads/*", "refs/tags/*"])
         except GitError as error:
             reason = f"its commits cannot be checked ({str(error)[:300]})"
-            raise Refusal("git push", reason, _REMEDY) from None
+            raise Forbidden("git push", reason, _REMEDY) from None
 
 
 async def _prepare(store: Path, checkout: Path) -> None:

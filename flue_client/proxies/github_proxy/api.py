@@ -11,12 +11,12 @@ from urllib.parse import urljoin
 
 from flue_client.core.errors import ConfigError
 from flue_client.github_api.repository import find_token, token_in_environment
-from flue_client.proxies.exchange import Answer, Exchange, answer
-from flue_client.proxies.hub.site import Site
+from flue_client.proxies.exchange import Exchange, WholeReply, answer
+from flue_client.proxies.github_proxy.site import GitHubSite
 from flue_client.proxies.paths import Segments, spell
-from flue_client.proxies.refusals import Failure
+from flue_client.proxies.refusals import ProxyError
 from flue_client.proxies.service import Rejected
-from flue_client.proxies.upstream import Call, Upstream
+from flue_client.proxies.upstream import Upstream, UpstreamCall
 
 MAX_REDIRECTS = 5
 _JSON = {"content-type": "application/json", "user-agent": "flue-client"}
@@ -44,7 +44,7 @@ class Node:
 
 class Api:
     def __init__(
-        self, site: Site, upstream: Upstream, token: str | None, hide: Callable[..., None]
+        self, site: GitHubSite, upstream: Upstream, token: str | None, hide: Callable[..., None]
     ) -> None:
         self.site = site
         self.nodes: dict[str, Node] = {}
@@ -57,10 +57,10 @@ class Api:
             if not (token := self._token or token_in_environment()):
                 token = self._token = await asyncio.to_thread(find_token)
         except ConfigError as error:
-            raise Failure(401, str(error)) from None
+            raise ProxyError(401, str(error)) from None
         if token is None:
             if needed:
-                raise Failure(
+                raise ProxyError(
                     401, "flue has no GitHub token; set GITHUB_TOKEN or run `gh auth login`."
                 )
             return {}
@@ -71,7 +71,7 @@ class Api:
     def url(self, path: Segments) -> str:
         return self.site.repository.api_url + spell(path)
 
-    async def stream(self, call: Call, exchange: Exchange) -> None:
+    async def stream(self, call: UpstreamCall, exchange: Exchange) -> None:
         """Relay a read. Logs and archives lie behind redirects, which go without the token."""
         for _ in range(MAX_REDIRECTS):
             async with self._upstream.open(call) as reply:
@@ -80,10 +80,10 @@ class Api:
                     if links := reply.headers.get("link"):
                         reply.headers["link"] = self._paging_links(links, exchange)
                     return await exchange.relay(reply)
-            call = Call(call.method, urljoin(call.url, location), exchange.headers)
-        raise Failure(502, f"GitHub redirected more than {MAX_REDIRECTS} times.")
+            call = UpstreamCall(call.method, urljoin(call.url, location), exchange.headers)
+        raise ProxyError(502, f"GitHub redirected more than {MAX_REDIRECTS} times.")
 
-    async def send(self, call: Call) -> Answer:
+    async def send(self, call: UpstreamCall) -> WholeReply:
         """The whole reply. Raises `Rejected` unless it is a success."""
         async with self._upstream.open(call) as reply:
             whole = answer(reply.status, await reply.read(), reply.headers.get("content-type", ""))
@@ -93,14 +93,14 @@ class Api:
 
     async def json_call(
         self, method: str, url: str, body: object, headers: Mapping[str, str] | None = None
-    ) -> Call:
-        call = Call(method, url, {**(headers or {}), **_JSON, **await self.credentials()})
+    ) -> UpstreamCall:
+        call = UpstreamCall(method, url, {**(headers or {}), **_JSON, **await self.credentials()})
         return call if body is None else replace(call, body=json.dumps(body).encode())
 
     async def get(self, path: Segments, query: str = "") -> Any:
         return _parsed(await self.send(await self.json_call("GET", self.url(path) + query, None)))
 
-    async def graphql(self, body: object, headers: Mapping[str, str] | None = None) -> Answer:
+    async def graphql(self, body: object, headers: Mapping[str, str] | None = None) -> WholeReply:
         """Raises `Rejected` for errors, which GraphQL reports with the status 200."""
         call = await self.json_call("POST", self.site.repository.graphql_url, body, headers)
         whole = await self.send(call)
@@ -111,7 +111,7 @@ class Api:
     async def node(self, node_id: object) -> Node:
         """Asked of GitHub, since what an id seems to encode is the sandbox's to choose."""
         if not isinstance(node_id, str):
-            raise Failure(400, "The request does not name its target by a node id.")
+            raise ProxyError(400, "The request does not name its target by a node id.")
         if node_id not in self.nodes:
             whole = await self.graphql({"query": _NODE, "variables": {"id": node_id}})
             found = _parsed(whole)["data"]["node"] or {}
@@ -127,8 +127,8 @@ class Api:
         )
 
 
-def _parsed(whole: Answer) -> Any:
+def _parsed(whole: WholeReply) -> Any:
     try:
         return json.loads(whole["body"])
     except ValueError:
-        raise Failure(502, "GitHub's reply was not JSON.") from None
+        raise ProxyError(502, "GitHub's reply was not JSON.") from None

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from flue_client.proxies.exchange import Answer, answer, json_answer
-from flue_client.proxies.hub.api import Api, Node
-from flue_client.proxies.policy import Request
+from flue_client.proxies.exchange import WholeReply, answer, json_answer
+from flue_client.proxies.github_proxy.api import Api, Node
+from flue_client.proxies.policy import ProxyRequest
 
 if TYPE_CHECKING:
     from graphql.language import ast
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 MADE_UP_NUMBER = 999_999
 
 
-def rest_answer(request: Request, api: Api) -> Answer:
+def rest_answer(request: ProxyRequest, api: Api) -> WholeReply:
     if request.method == "DELETE":
         return answer(204, b"")
     given = request.body if isinstance(request.body, dict) else {}
@@ -28,7 +28,7 @@ def rest_answer(request: Request, api: Api) -> Answer:
     return json_answer(status, {"state": "open", **given, **made_up, "labels": labels})
 
 
-def graphql_answer(field: ast.FieldNode, request: Request, api: Api) -> Answer:
+def graphql_answer(field: ast.FieldNode, request: ProxyRequest, api: Api) -> WholeReply:
     values = _thing(request, api) | {"__typename": "Payload", "locked": request.method == "PUT"}
 
     def filled(node: ast.FieldNode) -> Any:
@@ -40,7 +40,7 @@ def graphql_answer(field: ast.FieldNode, request: Request, api: Api) -> Answer:
     return json_answer(200, {"data": {(field.alias or field.name).value: filled(field)}})
 
 
-def _thing(request: Request, api: Api) -> dict[str, Any]:
+def _thing(request: ProxyRequest, api: Api) -> dict[str, Any]:
     """Its id works in later writes: `gh pr create --label` changes what it has just created."""
     repository, rest = "/".join(request.path[1:3]), request.path[3:]
     numbered = len(rest) > 1 and rest[1].isdecimal() and len(rest[1]) < 12

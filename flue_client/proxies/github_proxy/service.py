@@ -4,24 +4,24 @@ from dataclasses import replace
 
 from aiohttp import web
 
-from flue_client.proxies.context import Context
+from flue_client.proxies.context import ProxyContext
 from flue_client.proxies.declarations import GitHubProxy
-from flue_client.proxies.exchange import MAX_JSON_BYTES, Answer, Exchange, answer
-from flue_client.proxies.hub import pretence, push, scope
-from flue_client.proxies.hub.api import Api
-from flue_client.proxies.hub.posts import described, made_safe
-from flue_client.proxies.hub.site import Site
+from flue_client.proxies.exchange import MAX_JSON_BYTES, Exchange, WholeReply, answer
+from flue_client.proxies.github_proxy import dry_run, push, scope
+from flue_client.proxies.github_proxy.api import Api
+from flue_client.proxies.github_proxy.posts import described, made_safe
+from flue_client.proxies.github_proxy.site import GitHubSite
 from flue_client.proxies.paths import Segments, spell
-from flue_client.proxies.policy import READ_METHODS, UNREADABLE, Policy, Request, Rule
-from flue_client.proxies.refusals import Failure, Refusal
+from flue_client.proxies.policy import READ_METHODS, UNREADABLE, Policy, ProxyRequest, Rule
+from flue_client.proxies.refusals import Forbidden, ProxyError
 from flue_client.proxies.service import Permit, Service
-from flue_client.proxies.upstream import Call
+from flue_client.proxies.upstream import UpstreamCall
 
 DEFAULT_COMMENTS = 3
 
 
 class GitHubService(Service):
-    def __init__(self, proxy: GitHubProxy, site: Site, context: Context) -> None:
+    def __init__(self, proxy: GitHubProxy, site: GitHubSite, context: ProxyContext) -> None:
         super().__init__(proxy.name, context)
         self.site = site
         self.api = Api(site, self.upstream, proxy.token, self.hide)
@@ -37,7 +37,7 @@ class GitHubService(Service):
         comments = spell((*self.site.root, "issues", str(number), "comments"))
         return Policy(allow=[Rule("POST", comments, limit=DEFAULT_COMMENTS)])
 
-    def explain(self, failure: Failure, request: web.BaseRequest) -> Answer:
+    def explain(self, failure: ProxyError, request: web.BaseRequest) -> WholeReply:
         if request.headers.get("User-Agent", "").startswith("git/"):
             return answer(failure.status, f"{failure}\n".encode(), "text/plain")
         return super().explain(failure, request)
@@ -47,7 +47,7 @@ class GitHubService(Service):
         if host == f"api.{site.alias}":
             await self._serve_api(exchange, path)
         elif host not in (site.alias, site.hostname, f"gist.{site.alias}"):
-            raise Refusal(
+            raise Forbidden(
                 f"{exchange.method} {host}{spell(path)}",
                 f"the github proxy serves {site.alias} only",
                 f'add `network: ["{host}"]` to .flue/config.yaml and fetch it with curl',
@@ -57,7 +57,7 @@ class GitHubService(Service):
         else:
             await self._serve_git(exchange)
 
-    def permit_write(self, request: Request) -> Permit:
+    def permit_write(self, request: ProxyRequest) -> Permit:
         permit = self.permit(request)
         if not (permit.rule or scope.is_own_write(self.site, request)):
             reason = (
@@ -69,19 +69,19 @@ class GitHubService(Service):
     async def _serve_api(self, exchange: Exchange, path: Segments) -> None:
         await exchange.receive(MAX_JSON_BYTES)
         if path == ("graphql",):
-            from flue_client.proxies.hub import graphql
+            from flue_client.proxies.github_proxy import graphql
 
             await graphql.serve(self, exchange)
         elif exchange.method in READ_METHODS:
-            request = Request(exchange.method, path, ignore_case=True)
+            request = ProxyRequest(exchange.method, path, ignore_case=True)
             headers = await self._read_headers(exchange, request, git=False)
             url = self.api.url(path) + exchange.suffix
-            await self.api.stream(Call(exchange.method, url, headers), exchange)
+            await self.api.stream(UpstreamCall(exchange.method, url, headers), exchange)
         else:
             await self._write(exchange, path)
 
     async def _read_headers(
-        self, exchange: Exchange, request: Request, *, git: bool
+        self, exchange: Exchange, request: ProxyRequest, *, git: bool
     ) -> dict[str, str]:
         """With the token for this repository, or where a rule says so; otherwise without."""
         permit = self.permit(request)
@@ -106,15 +106,15 @@ class GitHubService(Service):
         )
 
     async def _write(self, exchange: Exchange, path: Segments) -> None:
-        asked = Request(exchange.method, path, exchange.json(), ignore_case=True)
+        asked = ProxyRequest(exchange.method, path, exchange.json(), ignore_case=True)
         self.permit_write(asked)
         # GitHub takes parameters from the query too, where no check would see them.
         if asked.body is UNREADABLE or exchange.query:
-            raise Refusal(asked, "its parameters are not plain JSON", "send them as a JSON body")
+            raise Forbidden(asked, "its parameters are not plain JSON", "send them as a JSON body")
         body = await made_safe(asked.body, path, self.api, self.context)
         permit = self.permit_write(request := replace(asked, body=body))
 
-        async def perform() -> Answer:
+        async def perform() -> WholeReply:
             url = self.api.url(path)
             return await self.api.send(
                 await self.api.json_call(request.method, url, body, exchange.headers)
@@ -122,7 +122,7 @@ class GitHubService(Service):
 
         writes = [(permit, described(request, "rest", self.api))]
         exchange.respond(
-            await self.write(writes, perform, lambda: pretence.rest_answer(request, self.api))
+            await self.write(writes, perform, lambda: dry_run.rest_answer(request, self.api))
         )
 
     async def _serve_git(self, exchange: Exchange) -> None:
@@ -138,7 +138,7 @@ class GitHubService(Service):
         named = len(where) == 2 or (gist and len(where) == 1)
         if not named or program not in ("git-upload-pack", "git-receive-pack"):
             request = f"{exchange.method} {exchange.host}{spell(exchange.path)}"
-            raise Refusal(request, "it is not a git fetch or push", "use `gh api` or `git`")
+            raise Forbidden(request, "it is not a git fetch or push", "use `gh api` or `git`")
         where[-1] = where[-1].removesuffix(".git")
         server = self.site.repository.server_url
         server = server.replace("://", "://gist.") if gist else server
@@ -148,8 +148,8 @@ class GitHubService(Service):
             await push.serve(self, exchange, path, url)
             return
         headers = await self._read_headers(
-            exchange, Request("GET", path, ignore_case=True), git=True
+            exchange, ProxyRequest("GET", path, ignore_case=True), git=True
         )
         await exchange.receive(MAX_JSON_BYTES)
         body = exchange.body if exchange.size else None
-        await self.api.stream(Call(exchange.method, url, headers, body), exchange)
+        await self.api.stream(UpstreamCall(exchange.method, url, headers, body), exchange)

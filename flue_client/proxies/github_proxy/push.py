@@ -6,16 +6,16 @@ import re
 from typing import TYPE_CHECKING
 
 from flue_client.gate import Write
-from flue_client.proxies.exchange import Answer, Exchange, answer
-from flue_client.proxies.hub.packets import Update, read_updates, report
+from flue_client.proxies.exchange import Exchange, WholeReply, answer
+from flue_client.proxies.github_proxy.packets import Update, read_updates, report
 from flue_client.proxies.paths import Segments
-from flue_client.proxies.policy import Push, Request
-from flue_client.proxies.refusals import Refusal
+from flue_client.proxies.policy import ProxyRequest, Push
+from flue_client.proxies.refusals import Forbidden
 from flue_client.proxies.service import Rejected
-from flue_client.proxies.upstream import Call
+from flue_client.proxies.upstream import UpstreamCall
 
 if TYPE_CHECKING:
-    from flue_client.proxies.hub.service import GitHubService
+    from flue_client.proxies.github_proxy.service import GitHubService
 
 _RESULT = "application/x-git-receive-pack-result"
 _FAILED = re.compile(r"[0-9a-f]{4}(ng refs/|unpack (?!ok))")
@@ -25,24 +25,24 @@ async def serve(service: GitHubService, exchange: Exchange, path: Segments, url:
     policy = service.policy
     if not service.site.owns(path):
         request = f"git push to {'/'.join(path[1:3])}"
-        raise Refusal(request, "it is another repository", "run the workflow in that repository")
+        raise Forbidden(request, "it is another repository", "run the workflow in that repository")
     if policy.base != "allow-all" and not any(rule.push for rule in policy.allow):
         remedy = 'add {"push": "BRANCH"} to the allow rules of the github proxy'
-        raise Refusal("git push", "no rule allows it", remedy)
+        raise Forbidden("git push", "no rule allows it", remedy)
     headers = exchange.headers | await service.api.credentials(git=True)
     if exchange.method == "GET":
-        return await service.api.stream(Call("GET", url, headers), exchange)
+        return await service.api.stream(UpstreamCall("GET", url, headers), exchange)
     await exchange.receive()
     try:
         updates, capabilities = read_updates(exchange.body)
     except ValueError as error:
-        raise Refusal("git push", str(error), "push branches in the ordinary way") from None
+        raise Forbidden("git push", str(error), "push branches in the ordinary way") from None
     if not updates:  # Ahead of a large push, git probes with an empty one.
         return exchange.respond(answer(200, b"", _RESULT))
-    call = Call("POST", url, headers, exchange.body)
+    call = UpstreamCall("POST", url, headers, exchange.body)
     try:
         exchange.respond(await _push(service, exchange, call, path, updates, capabilities))
-    except Refusal as refusal:
+    except Forbidden as refusal:
         # At this point git hides the text of a 403, but shows the reason for a rejected ref.
         refusal.report(service.context.events)
         verdict = report(updates, capabilities, str(refusal)[:2000])
@@ -52,20 +52,20 @@ async def serve(service: GitHubService, exchange: Exchange, path: Segments, url:
 async def _push(
     service: GitHubService,
     exchange: Exchange,
-    call: Call,
+    call: UpstreamCall,
     path: Segments,
     updates: list[Update],
     capabilities: list[str],
-) -> Answer:
+) -> WholeReply:
     default = f"refs/heads/{(await service.api.get(service.site.root))['default_branch']}"
     writes = []
     for update in updates:
         push = Push(update.ref, update.deletes, to_default=update.ref == default)
-        permit = service.permit(Request("POST", path, push=push, ignore_case=True))
+        permit = service.permit(ProxyRequest("POST", path, push=push, ignore_case=True))
         action = "delete_branch" if update.deletes else "push"
         writes.append((permit, Write("github", action, push.name, {"commit": update.new})))
     if not service.context.allow_protected_changes:
-        from flue_client.proxies.hub.protected import refuse_protected_changes
+        from flue_client.proxies.github_proxy.protected import refuse_protected_changes
 
         await refuse_protected_changes(
             [update for update in updates if not update.deletes],
@@ -75,7 +75,7 @@ async def _push(
             authorization=call.headers["authorization"],
         )
 
-    async def perform() -> Answer:
+    async def perform() -> WholeReply:
         exchange.body.seek(0)
         whole = await service.api.send(call)
         if whole["base64"] or _FAILED.search(whole["body"]):

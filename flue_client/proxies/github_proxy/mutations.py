@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from flue_client.proxies.hub.api import Api, Node
-from flue_client.proxies.policy import Request
-from flue_client.proxies.refusals import Failure
+from flue_client.proxies.github_proxy.api import Api, Node
+from flue_client.proxies.policy import ProxyRequest
+from flue_client.proxies.refusals import ProxyError
 
 MAX_LABELS = 100
 _THREAD, _ISSUE, _PULL = ("Issue", "PullRequest"), ("Issue",), ("PullRequest",)
@@ -66,12 +66,14 @@ _REST_NAMES = {
 }
 
 
-async def as_rest(name: str, given: dict[str, Any], api: Api) -> list[Request]:
+async def as_rest(name: str, given: dict[str, Any], api: Api) -> list[ProxyRequest]:
     """One request, or one for each label that is removed."""
     equivalent = EQUIVALENTS[name]
     target = await api.node(given.get(equivalent.key))
     if target.kind not in equivalent.kinds:
-        raise Failure(400, f"The {equivalent.key} of {name} must name one of {equivalent.kinds}.")
+        raise ProxyError(
+            400, f"The {equivalent.key} of {name} must name one of {equivalent.kinds}."
+        )
     method, route = equivalent.route.format(target.name).split()
     path = (*target.root, *route.split("/"))
     body = await _rest_body(
@@ -79,8 +81,10 @@ async def as_rest(name: str, given: dict[str, Any], api: Api) -> list[Request]:
     )
     if name == "removeLabelsFromLabelable" and body.get("labels"):
         labels = body["labels"]
-        return [Request(method, (*path, it), {"labels": [it]}, ignore_case=True) for it in labels]
-    return [Request(method, path, body | equivalent.implied, ignore_case=True)]
+        return [
+            ProxyRequest(method, (*path, it), {"labels": [it]}, ignore_case=True) for it in labels
+        ]
+    return [ProxyRequest(method, path, body | equivalent.implied, ignore_case=True)]
 
 
 async def _rest_body(given: dict[str, Any], target: Node, api: Api) -> dict[str, Any]:
@@ -89,10 +93,10 @@ async def _rest_body(given: dict[str, Any], target: Node, api: Api) -> dict[str,
         if key == "labelIds" and value is not None:
             ids = value if isinstance(value, list) else [value]
             if len(ids) > MAX_LABELS:
-                raise Failure(400, f"A request may name at most {MAX_LABELS} labels.")
+                raise ProxyError(400, f"A request may name at most {MAX_LABELS} labels.")
             labels = [await api.node(label) for label in ids]
             if any((it.kind, it.repository) != ("Label", target.repository) for it in labels):
-                raise Failure(400, "The labelIds must name labels of the target's repository.")
+                raise ProxyError(400, "The labelIds must name labels of the target's repository.")
             body["labels"] = [label.name for label in labels]
         elif key in ("state", "stateReason") and isinstance(value, str):
             body[_snake_case(key)] = value.lower()

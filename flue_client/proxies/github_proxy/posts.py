@@ -8,10 +8,10 @@ from typing import Any
 
 from flue_client.gate import Write
 from flue_client.github_api.text import safe_to_post
-from flue_client.proxies.context import Context
-from flue_client.proxies.hub.api import Api
+from flue_client.proxies.context import ProxyContext
+from flue_client.proxies.github_proxy.api import Api
 from flue_client.proxies.paths import Segments, spell
-from flue_client.proxies.policy import Request
+from flue_client.proxies.policy import ProxyRequest
 from flue_client.proxies.service import Rejected
 
 MAX_COMMENT_PAGES = 10
@@ -26,7 +26,7 @@ _ACTIONS = {
 }
 
 
-async def made_safe(value: Any, path: Segments, api: Api, context: Context) -> Any:
+async def made_safe(value: Any, path: Segments, api: Api, context: ProxyContext) -> Any:
     """`value` with no secret in any text, and with each `body` and `title` defused."""
     secrets, repository = context.events.secrets, api.site.repository
     participants: set[str] = set()
@@ -47,7 +47,7 @@ async def made_safe(value: Any, path: Segments, api: Api, context: Context) -> A
     return defused(secrets.redact(value))
 
 
-def described(request: Request, via: str, api: Api) -> Write:
+def described(request: ProxyRequest, via: str, api: Api) -> Write:
     """Named as `flue.github` names the same write, so that a summary shows both alike."""
     details = request.body if isinstance(request.body, dict) else {"json": request.body}
     details = {**details, "request": str(request), "via": via}

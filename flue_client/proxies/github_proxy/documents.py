@@ -6,7 +6,7 @@ from typing import Any
 from graphql import GraphQLError, Undefined, parse, print_ast, value_from_ast_untyped
 from graphql.language import ast
 
-from flue_client.proxies.hub.fields import fields_of
+from flue_client.proxies.github_proxy.fields import fields_of
 
 MAX_TOKENS = 10_000
 MAX_CHARACTERS = 256 * 1024

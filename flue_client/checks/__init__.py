@@ -12,7 +12,7 @@ from flue_client.checks.problem import Problem
 from flue_client.checks.services import service_problems
 from flue_client.checks.skills import skill_problems
 from flue_client.checks.tools import tool_problems
-from flue_client.checks.uses import Uses
+from flue_client.checks.uses import WorkflowNeeds
 from flue_client.core.errors import ConfigError
 from flue_client.events import Events
 from flue_client.models.providers import full_name
@@ -28,23 +28,25 @@ from flue_client.sandbox.mounts import configured_mounts
 
 
 @dataclass
-class Report:
+class CheckReport:
+    """How much was checked, and the problems that were found."""
+
     workflows: int = 0
     agents: int = 0
     skills: int = 0
     problems: list[Problem] = field(default_factory=list)
 
 
-def check(root: Path, flags: Mapping[str, object], *, files_only: bool = False) -> Report:
-    """Errors come before warnings, and each is said once."""
+def check(root: Path, flags: Mapping[str, object], *, files_only: bool = False) -> CheckReport:
+    """Check a repository. Errors come before warnings, and each is said once."""
     events, skills = Events(), Skills(root)
-    report = Report(skills=len(skills.named))
-    with _noting(report):
+    report = CheckReport(skills=len(skills.named))
+    with _reporting_errors(report):
         events.secrets.add_environment(load_dotenv(root))
     events.secrets.add_environment(os.environ)
-    with _noting(report):
+    with _reporting_errors(report):
         read_agents_md(root)
-    with project_imports(root), _noting(report):
+    with project_imports(root), _reporting_errors(report):
         agents = load_agents(root).values()
         report.agents = len(agents)
         report.problems += (Problem.of(it) for it in agents if not isinstance(it, Agent))
@@ -62,9 +64,9 @@ def check(root: Path, flags: Mapping[str, object], *, files_only: bool = False) 
 
 
 def _check_workflows(
-    root: Path, skills: Skills, flags: Mapping[str, object], report: Report
-) -> list[Uses]:
-    """Gives those that load, with settings that hold."""
+    root: Path, skills: Skills, flags: Mapping[str, object], report: CheckReport
+) -> list[WorkflowNeeds]:
+    """Report the workflows' problems, and give those that load and have valid settings."""
     loaded, sound = load_workflows(root), []
     report.workflows = len(loaded)
     for workflow in loaded.values():
@@ -72,7 +74,7 @@ def _check_workflows(
             report.problems.append(Problem.of(workflow))
             continue
         report.problems += map(Problem.of, workflow.missing_skills(skills))
-        with _noting(report):
+        with _reporting_errors(report):
             sound.append(_uses(workflow, flags))
     files = workflow_files(root)
     report.problems += _unused(root, files.values(), [files[name] for name in loaded])
@@ -82,8 +84,8 @@ def _check_workflows(
     return sound
 
 
-def _uses(workflow: Workflow, flags: Mapping[str, object]) -> Uses:
-    uses = Uses(workflow, workflow.settings(flags))
+def _uses(workflow: Workflow, flags: Mapping[str, object]) -> WorkflowNeeds:
+    uses = WorkflowNeeds(workflow, workflow.settings(flags))
     # A fault that every workflow shares is not this one's.
     _check_settings(workflow.root, load_settings(workflow.root, flags=flags))
     try:
@@ -115,7 +117,7 @@ def _unused(root: Path, files: Iterable[Path], workflows: Sequence[Path]) -> Ite
 
 
 @contextlib.contextmanager
-def _noting(report: Report) -> Iterator[None]:
+def _reporting_errors(report: CheckReport) -> Iterator[None]:
     try:
         yield
     except ConfigError as error:

@@ -1,4 +1,4 @@
-"""One thing that `flue check` has to say."""
+"""An error or a warning from `flue check`, with its place in a file."""
 
 import re
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ class Problem:
 
     @classmethod
     def of(cls, error: Exception, *, warning: bool = False) -> Self:
-        """Our errors begin with their file and line, where they have them."""
+        """The problem for an error, whose message may begin with its file and line."""
         if placed := _PLACED.fullmatch(str(error)):
             return cls(placed[3], placed[1], int(placed[2]) if placed[2] else None, warning)
         return cls(str(error), warning=warning)

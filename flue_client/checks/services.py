@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from flue_client.checks.problem import Problem
-from flue_client.checks.uses import Uses
+from flue_client.checks.uses import WorkflowNeeds
 from flue_client.core.errors import ConfigError, FlueError
 from flue_client.core.extras import require
 from flue_client.events import Events
@@ -14,13 +14,13 @@ from flue_client.models.providers import full_name, open_provider
 
 
 async def service_problems(
-    root: Path, models: set[str], workflows: Sequence[Uses], events: Events
+    root: Path, models: set[str], workflows: Sequence[WorkflowNeeds], events: Events
 ) -> list[Problem]:
     problems = await _model_problems(models) + _mcp_problems(workflows)
     return problems + await _github_problems(root, workflows, events)
 
 
-def _mcp_problems(workflows: Sequence[Uses]) -> list[Problem]:
+def _mcp_problems(workflows: Sequence[WorkflowNeeds]) -> list[Problem]:
     try:
         if any(uses.mcp for uses in workflows):
             require("mcp", "mcp", "An MCP server")
@@ -42,7 +42,9 @@ async def _model_problems(models: set[str]) -> list[Problem]:
     return problems
 
 
-async def _github_problems(root: Path, workflows: Sequence[Uses], events: Events) -> list[Problem]:
+async def _github_problems(
+    root: Path, workflows: Sequence[WorkflowNeeds], events: Events
+) -> list[Problem]:
     labels = [label for uses in workflows for label in uses.labels]
     needed = any(uses.needs_github for uses in workflows)
     if not (needed or labels):

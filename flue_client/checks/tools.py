@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator, Sequence
 
 from flue_client.checks.problem import Problem
-from flue_client.checks.uses import Uses
+from flue_client.checks.uses import WorkflowNeeds
 from flue_client.sandbox import sandbox_problem
 
 _INSTALLERS = {
@@ -30,7 +30,7 @@ _PACKAGES: dict[str, tuple[str, dict[str, str]]] = {
 }
 
 
-def tool_problems(workflows: Sequence[Uses]) -> Iterator[Problem]:
+def tool_problems(workflows: Sequence[WorkflowNeeds]) -> Iterator[Problem]:
     sandboxes = {uses.settings.sandbox: uses.settings for uses in workflows}
     # An image brings its own programs.
     local = [uses for uses in workflows if uses.settings.sandbox in ("auto", "none")]

@@ -12,12 +12,14 @@ from flue_client.project.workflow import Workflow
 _PROGRAM = re.compile(r"\s*([a-z][\w.+-]*)(?:\s|$)")
 
 
-class Uses:
+class WorkflowNeeds:
+    """The models, programs and labels that a workflow's source names."""
+
     def __init__(self, workflow: Workflow, settings: Settings) -> None:
         self.workflow = workflow
         self.settings = settings
         self.files: set[Path] = set()
-        """Its own, and those that it imports from .flue/."""
+        """Its own file, and those that it imports from .flue/."""
         self._nodes = syntax_nodes(workflow.path, workflow.root, self.files)
         self.github_calls = github_calls(self._nodes)
         self.mcp = uses_mcp(self._nodes)
@@ -43,7 +45,7 @@ class Uses:
 
     @property
     def labels(self) -> list[str]:
-        """Those that it sets, takes off or waits for."""
+        """The labels that it sets, takes off or waits for."""
         given = [it for call in self._calls("add_labels", "remove_label") for it in call.args[1:]]
         for call in self._calls("open_pull", "create_issue"):
             given += [word.value for word in call.keywords if word.arg == "labels"]

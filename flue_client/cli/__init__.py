@@ -6,9 +6,9 @@ import sys
 
 import click
 
-from flue_client.cli.startup import prepare_process
 from flue_client.core.errors import FlueError, nearest
 from flue_client.core.terminal import plain
+from flue_client.runtime.startup import prepare_process
 
 COMMANDS = ("run", "demo", "init", "list", "check", "ci", "runs", "show", "replay", "chat", "serve")
 

@@ -1,4 +1,4 @@
-"""`flue check`"""
+"""`flue check`: say what would go wrong in a run."""
 
 import contextlib
 import json

@@ -1,4 +1,4 @@
-"""`flue ci`"""
+"""`flue ci`: write the Actions files."""
 
 from pathlib import Path
 

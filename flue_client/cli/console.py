@@ -1,46 +1,21 @@
-"""The terminal side of a run: standard output carries the result, and all else goes to stderr."""
+"""A run as the `flue` command hosts it: the display that suits where it runs, and questions."""
 
-import io
-import json
 import os
 import sys
-from collections.abc import Callable, Coroutine, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from typing import Any, TextIO
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext, suppress
 
-import click
-
-from flue_client.cli.signals import INTERRUPTED, Interrupted, run_until_signalled
-from flue_client.core.errors import FlueError
-from flue_client.core.terminal import plain
-from flue_client.core.usage import Usage
-from flue_client.events import (
-    Event,
-    Events,
-    Listener,
-    Note,
-    RunFinished,
-    RunStarted,
-    Status,
-    WriteFinished,
-)
-from flue_client.project.tracebacks import describe, user_traceback
+from flue_client.events import Listener
 from flue_client.report.lines import LineDisplay
+from flue_client.runtime.supervisor import Supervisor
 
 
-class Console:
-    def __init__(
-        self, *, as_json: bool = False, display: Listener | None = None, resumable: bool = True
-    ) -> None:
-        self.events = Events()
-        self._as_json = as_json
-        self._resumable = resumable
-        self._chosen_display = display
-        self._run_id: str | None = None
-        self._finished: RunFinished | None = None
-        self._writes: list[dict[str, Any]] = []
+class Console(Supervisor):
+    """A supervisor whose display is on standard error."""
+
+    def __init__(self, *, as_json: bool = False, resumable: bool = True) -> None:
         self._screen = sys.stderr
-        self.events.listen(self._collect)
+        super().__init__(self._choose_display(resumable), as_json=as_json)
 
     @property
     def ask(self) -> Callable[[str], bool] | None:
@@ -54,64 +29,7 @@ class Console:
 
         return confirm
 
-    def run(self, work: Coroutine[Any, Any, object]) -> int:
-        """Do the work with the display on, print how it ended, and give the exit code."""
-        failure: BaseException | None = None
-        with _reserved_stdout() as stdout:
-            with self._display() as display, self.events.listening(display), self._capturing():
-                try:
-                    text = run_until_signalled(work)
-                except (Exception, SystemExit, KeyboardInterrupt, Interrupted) as error:
-                    failure = error
-                    self._explain(error)
-            if not failure and isinstance(text, Help):
-                print(text, file=stdout)
-            else:
-                self._print_result(stdout)
-        return _exit_code(failure)
-
-    def _explain(self, error: BaseException) -> None:
-        if isinstance(error, Exception) and not isinstance(error, FlueError | click.ClickException):
-            self.events.emit(Note(user_traceback(error)))
-        if not self._finished:
-            reason = describe(error)
-            if isinstance(error, click.ClickException):
-                reason = error.format_message()
-            status: Status = "interrupted" if _exit_code(error) == INTERRUPTED else "failed"
-            self.events.emit(RunFinished(status, None, reason, Usage(), 0))
-
-    def _print_result(self, stdout: TextIO) -> None:
-        if not (end := self._finished):
-            return
-        result = end.result
-        if self._as_json:
-            result = {"run_id": self._run_id, "status": end.status, "result": end.result}
-            result |= {"error": end.error, "usage": end.usage.as_dict(), "writes": self._writes}
-        elif result is None or end.status != "done":
-            return
-        text = result if isinstance(result, str) else json.dumps(result, ensure_ascii=False)
-        text = text if text.endswith("\n") else f"{text}\n"
-        try:
-            stdout.write(plain(text) if stdout.isatty() else text)
-            stdout.flush()
-        except BrokenPipeError:
-            pass
-        except OSError as error:
-            raise FlueError(f"The result cannot be printed: {error.strerror}.") from None
-
-    def _collect(self, event: Event) -> None:
-        match event:
-            case RunStarted():
-                self._run_id = event.run_id
-            case RunFinished():
-                self._finished = event
-            case WriteFinished():
-                shown = ("service", "action", "target", "details", "dry_run")
-                self._writes.append({name: getattr(event, name) for name in shown})
-
-    def _display(self) -> AbstractContextManager[Listener]:
-        if self._chosen_display:
-            return nullcontext(self._chosen_display)
+    def _choose_display(self, resumable: bool) -> AbstractContextManager[Listener]:
         if os.environ.get("GITHUB_ACTIONS") == "true":
             from flue_client.actions.log import ActionsLog
 
@@ -119,78 +37,9 @@ class Console:
         if self._screen.isatty() and os.environ.get("TERM") != "dumb":
             from flue_client.cli.live import live_display
 
-            return live_display(self._screen, resumable=self._resumable)
-        return nullcontext(LineDisplay(self._print, resumable=self._resumable))
+            return live_display(self._screen, resumable=resumable)
+        return nullcontext(LineDisplay(self._print, resumable=resumable))
 
     def _print(self, line: str, style: str) -> None:
         with suppress(OSError):  # A reader that has left, as `head` does, must not end the run.
             print(line, file=self._screen, flush=True)
-
-    @contextmanager
-    def _capturing(self) -> Iterator[None]:
-        """What the workflow prints becomes notes, and so is redacted and recorded."""
-        before, printed = (
-            (sys.stdout, sys.stderr),
-            io.TextIOWrapper(_Notes(self.events), "utf-8", errors="replace", line_buffering=True),
-        )
-        sys.stdout = sys.stderr = printed
-        try:
-            yield
-        finally:
-            sys.stdout, sys.stderr = before
-            printed.close()
-
-
-class Help(str):
-    """What the work returns when it only has a text to show."""
-
-
-class _Notes(io.BufferedIOBase):
-    """Whole lines only, since a secret may be printed in pieces."""
-
-    name = "<stderr>"
-
-    def __init__(self, events: Events) -> None:
-        self._events = events
-        self._unfinished = b""
-
-    def writable(self) -> bool:
-        return True
-
-    def fileno(self) -> int:
-        return 2
-
-    def write(self, data: Any) -> int:
-        lines, newline, self._unfinished = (self._unfinished + data).rpartition(b"\n")
-        if newline:
-            self._events.emit(Note(lines.decode(errors="replace")))
-        return len(data)
-
-    def close(self) -> None:
-        if self._unfinished:
-            self.write(b"\n")
-        super().close()
-
-
-@contextmanager
-def _reserved_stdout() -> Iterator[TextIO]:
-    """The real standard output. Meanwhile not even a child process can write to it."""
-    sys.stdout.flush()
-    stdout = os.fdopen(os.dup(1), "w", encoding="utf-8", newline="")
-    os.dup2(2, 1)
-    try:
-        yield stdout
-    finally:
-        os.dup2(stdout.fileno(), 1)
-        with suppress(OSError):
-            stdout.close()
-
-
-def _exit_code(failure: BaseException | None) -> int:
-    if isinstance(failure, BaseExceptionGroup):
-        return _exit_code(failure.exceptions[0])
-    if isinstance(failure, FlueError | click.ClickException):
-        return failure.exit_code
-    if isinstance(failure, KeyboardInterrupt | Interrupted):
-        return INTERRUPTED
-    return int(failure is not None)

@@ -1,4 +1,4 @@
-"""`flue demo`"""
+"""`flue demo`: triage a sample repository offline."""
 
 import click
 
@@ -12,9 +12,10 @@ from flue_client.core.terminal import plain
 @options.max_cost
 def command(model: str | None, sandbox: str | None, max_cost: str | None) -> int:
     """Triage a sample repository, with no key or account."""
-    from flue_client.cli.console import Console, Help
+    from flue_client.cli.console import Console
     from flue_client.demo import run_demo
     from flue_client.runtime.run import RunOptions
+    from flue_client.runtime.supervisor import Help
 
     console = Console(resumable=False)  # The record goes with the sample.
     chosen = RunOptions(model=model, sandbox=sandbox, max_cost=max_cost, ask=console.ask)

@@ -1,4 +1,4 @@
-"""`flue init`"""
+"""`flue init`: add starter workflows."""
 
 import shlex
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""`flue list`"""
+"""`flue list`: show workflows, agents and skills."""
 
 from __future__ import annotations
 

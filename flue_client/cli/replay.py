@@ -1,3 +1,5 @@
+"""`flue replay`: go over a recorded run, executing no step."""
+
 from __future__ import annotations
 
 from pathlib import Path

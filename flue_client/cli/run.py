@@ -1,3 +1,5 @@
+"""`flue run`: run a workflow, or send an agent one message."""
+
 from __future__ import annotations
 
 import sys
@@ -75,10 +77,10 @@ def command(context: click.Context, /, **flags: Any) -> int:
 
 
 async def _run(context: click.Context, console: Console, flags: dict[str, Any]) -> object:
-    from flue_client.cli.console import Help
     from flue_client.project.workflow import load_workflow
     from flue_client.runtime.run import RunOptions
     from flue_client.runtime.runner import execute, open_project
+    from flue_client.runtime.supervisor import Help
 
     async with open_project(RunOptions(repo=flags["repo"]), console.events) as root:
         if not isinstance(found := find_workflow_or_agent(root, flags["name"]), Path):
@@ -104,8 +106,8 @@ def find_workflow_or_agent(root: Path, name: str) -> Path | Agent:
 
 
 async def _send(agent: Agent, root: Path, context: click.Context, console: Console) -> object:
-    from flue_client.cli.console import Help
     from flue_client.runtime.message import send_message
+    from flue_client.runtime.supervisor import Help
 
     own = [
         click.Option(

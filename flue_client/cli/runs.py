@@ -1,4 +1,4 @@
-"""`flue runs`"""
+"""`flue runs`: list recorded runs."""
 
 from __future__ import annotations
 

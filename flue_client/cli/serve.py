@@ -1,4 +1,4 @@
-"""`flue serve`"""
+"""`flue serve`: serve workflows and agents over HTTP."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`flue show`"""
+"""`flue show`: report on a recorded run."""
 
 from pathlib import Path
 from typing import BinaryIO

@@ -1,4 +1,4 @@
-"""A conversation in the terminal."""
+"""The conversation behind `flue chat`: reading messages and showing replies."""
 
 from __future__ import annotations
 
@@ -19,7 +19,6 @@ from flue_client.agents.hooks import use_model, use_sandbox, use_tool
 from flue_client.agents.session import Session
 from flue_client.cli.console import Console
 from flue_client.cli.reading import line_editor, piped_line
-from flue_client.cli.signals import INTERRUPTED
 from flue_client.core.errors import FlueError
 from flue_client.core.terminal import one_line, plain
 from flue_client.core.usage import Usage
@@ -31,6 +30,7 @@ from flue_client.report.lines import spent, tool_call, writes_and_refusals
 from flue_client.report.steps import StepNode, StepTree
 from flue_client.runtime.run import RunOptions
 from flue_client.runtime.runner import connect
+from flue_client.runtime.signals import INTERRUPTED
 
 _HELP = "Ctrl-C stops a reply, Alt-Enter adds a line, /clear starts anew, and Ctrl-D leaves."
 

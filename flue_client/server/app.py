@@ -16,13 +16,13 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from flue_client.core.errors import ConfigError
 from flue_client.project.layout import find_root
 from flue_client.project.settings import load_dotenv
-from flue_client.server.conversations import Conversations
+from flue_client.server.conversations import AgentRoutes
 from flue_client.server.credentials import TOKEN, WEBHOOK_SECRET, bearer_token, variable
 from flue_client.server.jobs import log
-from flue_client.server.offer import Offer, load_offer
-from flue_client.server.queue import Queue, QueueFull
-from flue_client.server.requests import Refusal, answer
-from flue_client.server.runs import Runs
+from flue_client.server.project import ServedProject, load_project
+from flue_client.server.queue import QueueFull, RunQueue
+from flue_client.server.requests import HttpRefusal, answer
+from flue_client.server.runs import RunRoutes
 from flue_client.server.source import server_folder
 from flue_client.server.sql import SQLITE, database_url
 from flue_client.server.webhooks import Webhooks
@@ -74,39 +74,43 @@ class Server:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         token = bearer_token(folder / "token")
         given = self._database or variable("FLUE_DATABASE") or f"{SQLITE}{folder}/flue.sqlite"
-        offer = await load_offer(self._root, database_url(given), self._flags, local=self._local)
-        if variable(WEBHOOK_SECRET) and not offer.repository:
+        project = await load_project(
+            self._root, database_url(given), self._flags, local=self._local
+        )
+        if variable(WEBHOOK_SECRET) and not project.repository:
             raise ConfigError(f"{WEBHOOK_SECRET} is set, but this checkout is not from GitHub.")
-        _announce(offer, folder / "token")
-        queue = Queue(offer.site, **self._limits)
+        _announce(project, folder / "token")
+        queue = RunQueue(project.settings, **self._limits)
         async with AsyncExitStack() as stack:
             # In threads, so that DBOS keeps to an event loop of its own.
             working = ExitStack()
             stack.push_async_callback(asyncio.to_thread, working.close)
-            await asyncio.to_thread(working.enter_context, queue.working(offer.schedules))
-            talk = await stack.enter_async_context(aclosing(Conversations(offer, **self._limits)))
-            self._app = _routes(offer, queue, talk, token)
+            await asyncio.to_thread(working.enter_context, queue.working(project.schedules))
+            talk = await stack.enter_async_context(aclosing(AgentRoutes(project, **self._limits)))
+            self._app = _routes(project, queue, talk, token)
             stack.callback(setattr, self, "_app", None)
             yield
 
 
-def _routes(offer: Offer, queue: Queue, conversations: Conversations, token: str) -> Starlette:
+def _routes(
+    project: ServedProject, queue: RunQueue, conversations: AgentRoutes, token: str
+) -> Starlette:
     def guarded(method: str, path: str, handler: Handler) -> Route:
         async def check_first(request: Request) -> Response:
             scheme, _, given = request.headers.get("authorization", "").partition(" ")
             fits = hmac.compare_digest(given.strip().encode(), token.encode())
             if scheme.lower() != "bearer" or not fits:
-                raise Refusal(401, "Send the server's token, as `Authorization: Bearer TOKEN`.")
+                raise HttpRefusal(401, "Send the server's token, as `Authorization: Bearer TOKEN`.")
             return await handler(request)
 
         return Route(path, check_first, methods=[method])
 
     async def health(request: Request) -> Response:
         if not queue.alive.is_set():
-            raise Refusal(503, "The database does not answer.")
+            raise HttpRefusal(503, "The database does not answer.")
         return answer({"status": "ok"})
 
-    runs, webhooks = Runs(offer, queue), Webhooks(offer, queue, variable(WEBHOOK_SECRET))
+    runs, webhooks = RunRoutes(project, queue), Webhooks(project, queue, variable(WEBHOOK_SECRET))
     routes = [
         Route("/health", health),
         Route("/github", webhooks.receive, methods=["POST"]),
@@ -118,29 +122,29 @@ def _routes(offer: Offer, queue: Queue, conversations: Conversations, token: str
         guarded("GET", "/runs/{id}/record", runs.record),
         guarded("POST", "/runs/{id}/resume", runs.resume),
     ]
-    faults = (Refusal, QueueFull, HTTPException, ClientDisconnect, Exception)
+    faults = (HttpRefusal, QueueFull, HTTPException, ClientDisconnect, Exception)
     return Starlette(routes=routes, exception_handlers=dict.fromkeys(faults, _explain))
 
 
 async def _explain(request: Request, error: Exception) -> Response:
     match error:
-        case Refusal():
+        case HttpRefusal():
             refusal = error
         case QueueFull():
-            refusal = Refusal(429, str(error))
+            refusal = HttpRefusal(429, str(error))
         case HTTPException():
             return answer({"error": f"{error.detail}."}, error.status_code, error.headers)
         case _:
-            refusal = Refusal(500, "The server failed; its log says why.")
+            refusal = HttpRefusal(500, "The server failed; its log says why.")
     body = {"error": str(refusal), **refusal.details}
     return answer(body, refusal.status, _HEADERS.get(refusal.status))
 
 
-def _announce(offer: Offer, token_file: Path) -> None:
-    for title, names in (("Workflows", offer.workflows), ("Agents", offer.agents)):
+def _announce(project: ServedProject, token_file: Path) -> None:
+    for title, names in (("Workflows", project.workflows), ("Agents", project.agents)):
         if names:
             log.info("%s: %s.", title, ", ".join(names))
-    triggers = (trigger for workflow in offer.workflows.values() for trigger in workflow.triggers)
+    triggers = (trigger for workflow in project.workflows.values() for trigger in workflow.triggers)
     if not variable(WEBHOOK_SECRET) and any(not trigger.cron for trigger in triggers):
         log.warning("Webhooks are refused until %s is set.", WEBHOOK_SECRET)
     log.info("The bearer token is in %s", TOKEN if variable(TOKEN) else token_file)

@@ -6,7 +6,7 @@ import os
 import signal
 import sys
 import threading
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
@@ -14,8 +14,6 @@ from typing import BinaryIO
 from pydantic import TypeAdapter
 
 from flue_client import events
-from flue_client.cli.console import Console
-from flue_client.cli.startup import prepare_process
 from flue_client.core.errors import FlueError
 from flue_client.github.event import parse_event
 from flue_client.github_api.connection import Connection
@@ -24,8 +22,10 @@ from flue_client.project.layout import find_workflow
 from flue_client.project.workflow import load_workflow
 from flue_client.runtime.run import RunOptions
 from flue_client.runtime.runner import connect, execute, open_project
+from flue_client.runtime.startup import prepare_process
+from flue_client.runtime.supervisor import Supervisor
 from flue_client.server.credentials import app_token
-from flue_client.server.jobs import TRY_AGAIN, Job, Json, Site
+from flue_client.server.jobs import TRY_AGAIN, Json, ServerJob, WorkerSettings
 from flue_client.server.sql import open_store
 from flue_client.store.journal import read_journal
 from flue_client.store.logs import Locked
@@ -34,44 +34,44 @@ from flue_client.store.runs import log_of
 _RENEW_SECONDS = 600
 
 
-class Child:
-    def __init__(self, site: Site, job: Job) -> None:
-        self._site = site
+class JobProcess:
+    def __init__(self, settings: WorkerSettings, job: ServerJob) -> None:
+        self._settings = settings
         self._job = job
-        self._store = open_store(site.database)
-        self._console = Console(as_json=True, display=_log_notes)
+        self._store = open_store(settings.database)
+        self._supervisor = Supervisor(nullcontext(_log_notes), as_json=True)
         self._worker = os.fdopen(os.dup(1), "w")
-        self._outrun = False
+        self._taken_over = False
 
     def run(self) -> int:
-        code = self._console.run(self._work())
-        return TRY_AGAIN if code and (self._store.unreachable or self._outrun) else code
+        code = self._supervisor.run(self._work())
+        return TRY_AGAIN if code and (self._store.unreachable or self._taken_over) else code
 
     async def _work(self) -> None:
-        site, job, heard = self._site, self._job, self._console.events
-        heard.secrets.add_environment({**os.environ, "database": site.database})
+        settings, job, heard = self._settings, self._job, self._supervisor.events
+        heard.secrets.add_environment({**os.environ, "database": settings.database})
         commit, end = await self._earlier_attempts()
         if end and end.status == "done":  # Its worker died before it could say so.
             heard.emit(end)
             return
         async with AsyncExitStack() as stack:
             await self._sign_in(stack)
-            connection = Connection(site.source.root, heard)
-            path = await stack.enter_async_context(site.source.checkout(connection, commit))
+            connection = Connection(settings.source.root, heard)
+            path = await stack.enter_async_context(settings.source.checkout(connection, commit))
             os.chdir(path)
             stack.callback(os.chdir, "/")
             options = RunOptions(
                 repo=path,
-                clone_of=site.source.root,
+                clone_of=settings.source.root,
                 store=self._store,
                 run_id=job.run_id,
                 event=parse_event(*job.event) if job.event else None,
-                **site.flags,
+                **settings.flags,
             )
             try:
                 await (self._converse(options, *job.message) if job.message else self._run(options))
             except Locked:
-                self._outrun = True
+                self._taken_over = True
                 raise
 
     async def _earlier_attempts(self) -> tuple[str | None, events.RunFinished | None]:
@@ -87,7 +87,7 @@ class Child:
         return commit, end
 
     async def _sign_in(self, stack: AsyncExitStack) -> None:
-        root = self._site.source.root
+        root = self._settings.source.root
         if (repository := find_repository(root)) and _use_app(repository, root):
             stack.callback(asyncio.create_task(self._stay_signed_in(repository, root)).cancel)
 
@@ -97,25 +97,25 @@ class Child:
             try:
                 await asyncio.to_thread(_use_app, repository, root)
             except FlueError as error:
-                self._console.events.emit(events.Note(str(error), warning=True))
+                self._supervisor.events.emit(events.Note(str(error), warning=True))
 
     async def _run(self, options: RunOptions) -> None:
-        async with open_project(options, self._console.events) as root:
+        async with open_project(options, self._supervisor.events) as root:
             workflow = load_workflow(find_workflow(root, self._job.name), root)
-            await execute(workflow, self._job.arguments, options, self._console.events)
+            await execute(workflow, self._job.arguments, options, self._supervisor.events)
 
     async def _converse(self, options: RunOptions, id: str, text: str) -> None:
         def pass_on(event: events.Event) -> None:
-            self._console.events.emit(event)
+            self._supervisor.events.emit(event)
 
         async with connect(replace(options, listeners=[pass_on]), name=self._job.name) as flue:
             session = flue.session(id, agent=self._job.name, data=self._job.arguments)
             async for event in session.stream(text):
-                if said := _for_the_caller(event):
+                if said := _streamed_fields(event):
                     print(json.dumps(said), file=self._worker, flush=True)
 
 
-def _for_the_caller(event: events.Event) -> Json | None:
+def _streamed_fields(event: events.Event) -> Json | None:
     match event:
         case events.TextDelta():
             return {"event": "text", "text": event.text}
@@ -148,9 +148,11 @@ def main() -> None:
     prepare_process()
     pipe = os.fdopen(os.dup(0), "rb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    site, job = TypeAdapter(tuple[Site, Job]).validate_python(json.loads(pipe.readline()))
+    settings, job = TypeAdapter(tuple[WorkerSettings, ServerJob]).validate_python(
+        json.loads(pipe.readline())
+    )
     threading.Thread(target=_die_with_the_worker, args=(pipe,), daemon=True).start()
-    sys.exit(Child(site, job).run())
+    sys.exit(JobProcess(settings, job).run())
 
 
 if __name__ == "__main__":

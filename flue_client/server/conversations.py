@@ -1,4 +1,4 @@
-"""`POST /agents/{name}/{id}`"""
+"""`POST /agents/{name}/{id}`: a message to an agent, and its reply."""
 
 import asyncio
 import json
@@ -12,11 +12,11 @@ from starlette.responses import Response, StreamingResponse
 
 from flue_client.agents.definition import Agent
 from flue_client.core.errors import ConfigError, field_errors
-from flue_client.server.jobs import Died, Job, Json, failure, log_ending, perform
-from flue_client.server.offer import Offer
+from flue_client.server.jobs import Json, ProcessDied, ServerJob, failure, log_ending, run_job
+from flue_client.server.project import ServedProject
 from flue_client.server.queue import QueueFull
 from flue_client.server.requests import (
-    Refusal,
+    HttpRefusal,
     answer,
     bad_argument,
     named,
@@ -28,18 +28,21 @@ from flue_client.store.runs import new_run_id
 _HEARTBEAT_SECONDS = 15
 
 
-class _Message(BaseModel):
+class _AgentMessage(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     input: str = Field(pattern=r"\S")
     data: dict[str, Any] = {}
 
 
-class Conversations:
-    """The caller waits on this worker, so a reply skips the queue. It outlives the request."""
+class AgentRoutes:
+    """Answers messages to agents.
 
-    def __init__(self, offer: Offer, *, concurrency: int, limit: int) -> None:
-        self._offer = offer
+    The caller waits on this worker, so a reply skips the queue. It outlives the request.
+    """
+
+    def __init__(self, project: ServedProject, *, concurrency: int, limit: int) -> None:
+        self._project = project
         self._slots = asyncio.Semaphore(concurrency)
         self._concurrency = concurrency
         self._limit = limit
@@ -51,16 +54,16 @@ class Conversations:
         await asyncio.gather(*self._replies, return_exceptions=True)
 
     async def send(self, request: Request) -> Response:
-        agent = named(request, "agent", self._offer.agents)
+        agent = named(request, "agent", self._project.agents)
         message = _read_message(await read_body(request))
         id = request.path_params.get("id") or uuid.uuid4().hex
-        objection = _objection(agent, id, message.data)
+        refusal = _data_refusal(agent, id, message.data)
         # A conversation that has begun has its data, and only the run can tell whether it has.
-        if objection and (message.data or not request.path_params.get("id")):
-            raise objection
+        if refusal and (message.data or not request.path_params.get("id")):
+            raise refusal
         if len(self._replies) >= self._concurrency + self._limit:
             raise QueueFull(self._limit)
-        job = Job(new_run_id(), agent.name, message.data, message=(id, message.input))
+        job = ServerJob(new_run_id(), agent.name, message.data, message=(id, message.input))
         names = {"id": id, "run_id": job.run_id}
         said: asyncio.Queue[Json] = asyncio.Queue()
         reply = asyncio.create_task(self._reply(job, names, said.put_nowait))
@@ -70,11 +73,11 @@ class Conversations:
             headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
             return StreamingResponse(_stream(names, said), 200, headers, "text/event-stream")
         ending = await asyncio.shield(reply)
-        if objection and ending.get("error") == str(objection):
-            raise objection
+        if refusal and ending.get("error") == str(refusal):
+            raise refusal
         return answer(ending, 500 if "error" in ending else 200)
 
-    async def _reply(self, job: Job, names: Json, tell: Callable[[Json], None]) -> Json:
+    async def _reply(self, job: ServerJob, names: Json, tell: Callable[[Json], None]) -> Json:
         ending: Json = {}
 
         def on_event(said: Json) -> None:
@@ -85,8 +88,8 @@ class Conversations:
 
         async with self._slots:
             try:
-                outcome = await perform(self._offer.site, job, on_event)
-            except (Died, OSError) as death:
+                outcome = await run_job(self._project.settings, job, on_event)
+            except (ProcessDied, OSError) as death:
                 outcome = failure(f"The run died. {death}")
         log_ending(job, outcome)
         if outcome["status"] != "done":
@@ -95,15 +98,15 @@ class Conversations:
         return ending | names
 
 
-def _read_message(body: bytes) -> _Message:
+def _read_message(body: bytes) -> _AgentMessage:
     try:
-        return _Message.model_validate(parse_object(body))
+        return _AgentMessage.model_validate(parse_object(body))
     except ValidationError as error:
         field = error.errors()[0]["loc"][0]
-        raise Refusal(422, f"Bad message: {field_errors(error)}.", field=field) from None
+        raise HttpRefusal(422, f"Bad message: {field_errors(error)}.", field=field) from None
 
 
-def _objection(agent: Agent, id: str, data: Json) -> Refusal | None:
+def _data_refusal(agent: Agent, id: str, data: Json) -> HttpRefusal | None:
     try:
         agent.arguments(id, data)
     except ConfigError as error:

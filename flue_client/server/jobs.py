@@ -1,4 +1,4 @@
-"""A run in a process of its own, as the worker sees it."""
+"""The worker's side of a job: starting the run's own process, and reading its outcome."""
 
 import asyncio
 import json
@@ -15,7 +15,7 @@ from pydantic_core import to_jsonable_python
 
 from flue_client.core.terminal import one_line, plain
 from flue_client.server import credentials
-from flue_client.server.source import Source
+from flue_client.server.source import CheckoutSource
 
 Json = dict[str, Any]
 
@@ -30,16 +30,18 @@ log = logging.getLogger("flue.serve")
 
 
 @dataclass(frozen=True)
-class Site:
-    """What all the runs of a worker have in common."""
+class WorkerSettings:
+    """The settings that a worker hands to each of its runs."""
 
-    source: Source
+    source: CheckoutSource
     database: str
     flags: dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Job:
+class ServerJob:
+    """A run to be made. The queue stores it as JSON, so its fields' names must stay."""
+
     run_id: str
     name: str
     """Of the workflow or the agent."""
@@ -50,7 +52,7 @@ class Job:
     """For an agent: the conversation's id and the input."""
 
 
-class Died(Exception):
+class ProcessDied(Exception):
     """The process ended before the run did."""
 
 
@@ -58,13 +60,18 @@ def failure(error: str) -> Json:
     return {"status": "failed", "result": None, "error": error}
 
 
-def log_ending(job: Job, outcome: Json) -> None:
+def log_ending(job: ServerJob, outcome: Json) -> None:
     reason = f": {one_line(outcome['error'], 1000)}" if outcome["error"] else "."
     log.info("%s %s ended as %s%s", job.run_id, job.name, outcome["status"], reason)
 
 
-async def perform(site: Site, job: Job, on_event: Callable[[Json], None] | None = None) -> Json:
-    """Gives what `flue run --json` prints. Cancelling this stops the process."""
+async def run_job(
+    settings: WorkerSettings, job: ServerJob, on_event: Callable[[Json], None] | None = None
+) -> Json:
+    """Run a job in a new process, and give what `flue run --json` prints.
+
+    Cancelling this stops the process.
+    """
     pipe = asyncio.subprocess.PIPE
     process = await asyncio.create_subprocess_exec(
         *(sys.executable, "-P", "-m", "flue_client.server.child"),
@@ -81,7 +88,7 @@ async def perform(site: Site, job: Job, on_event: Callable[[Json], None] | None 
     outcome = None
     try:
         # The pipe stays open: when it closes, the process knows that its worker is gone.
-        order = json.dumps([vars(site), vars(job)], default=to_jsonable_python)
+        order = json.dumps([vars(settings), vars(job)], default=to_jsonable_python)
         process.stdin.write(f"{order}\n".encode())
         while (line := await process.stdout.readline()).endswith(b"\n"):
             if "event" not in (said := json.loads(line)):
@@ -95,12 +102,14 @@ async def perform(site: Site, job: Job, on_event: Callable[[Json], None] | None 
     finally:
         await _end(process, relay)
     if not outcome or outcome["status"] == "interrupted" or process.returncode == TRY_AGAIN:
-        raise Died(outcome["error"] if outcome else f"Its process ended with {process.returncode}.")
+        raise ProcessDied(
+            outcome["error"] if outcome else f"Its process ended with {process.returncode}."
+        )
     return dict(outcome, run_id=job.run_id)
 
 
 async def _end(process: asyncio.subprocess.Process, relay: asyncio.Task[None]) -> None:
-    """With all that it left running."""
+    """End a job's process, and all that it left running."""
     with suppress(TimeoutError):
         await asyncio.wait_for(process.wait(), _SECONDS_TO_STOP)
     with suppress(OSError):

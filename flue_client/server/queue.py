@@ -16,7 +16,16 @@ from dbos import error as dbos_errors
 from sqlalchemy.exc import SQLAlchemyError
 
 from flue_client.core.errors import FlueError
-from flue_client.server.jobs import Died, Job, Json, Site, failure, log, log_ending, perform
+from flue_client.server.jobs import (
+    Json,
+    ProcessDied,
+    ServerJob,
+    WorkerSettings,
+    failure,
+    log,
+    log_ending,
+    run_job,
+)
 from flue_client.server.sql import SqlStore, open_store
 from flue_client.store.logs import Locked
 from flue_client.store.runs import KEPT_DAYS
@@ -37,17 +46,17 @@ class QueueFull(FlueError):
 
 
 def run_id_for(*cause: str) -> str:
-    """The same on every worker, so that one cause makes one run."""
+    """A run's id, the same on every worker, so that one cause makes one run."""
     return hashlib.sha256(json.dumps(cause).encode()).hexdigest()[:20]
 
 
-class Queue:
-    """Its methods block. DBOS allows one in a process."""
+class RunQueue:
+    """A worker's handle on the queue of runs. Its methods block; DBOS allows one a process."""
 
-    def __init__(self, site: Site, *, concurrency: int, limit: int) -> None:
+    def __init__(self, settings: WorkerSettings, *, concurrency: int, limit: int) -> None:
         self.alive = threading.Event()
         """Set while this worker holds the lock by which the others know that it lives."""
-        self._site = site
+        self._settings = settings
         self._concurrency = concurrency
         self._limit = limit
         self._worker = uuid.uuid4().hex
@@ -71,23 +80,21 @@ class Queue:
             self._leaving.set()
             watch.join()
 
-    def add(self, job: Job, *, issue: object = None) -> None:
+    def add(self, job: ServerJob, *, issue: object = None) -> None:
         """Store the job, unless its id is known. Those of one issue go one at a time."""
         with self._admitting:
             if DBOS.list_workflows(workflow_ids=[job.run_id], load_input=False, load_output=False):
                 return
             lane = f"issue {issue}" if issue else job.run_id
             ahead = [
-                run.priority or 0
-                for run in self._make_sure_of_room()
-                if run.queue_partition_key == lane
+                run.priority or 0 for run in self._require_room() if run.queue_partition_key == lane
             ]
             # DBOS would go by the time, which SQLite before 3.42 gives in whole seconds.
             _enqueue(job, lane, priority=max(ahead, default=0) + 1)
 
     def resume(self, run_id: str) -> None:
         with self._admitting:
-            self._make_sure_of_room()
+            self._require_room()
             [found] = DBOS.list_workflows(workflow_ids=[run_id], load_input=False)
             DBOS.rewind_workflow(
                 run_id, queue_name=_QUEUE, queue_partition_key=found.queue_partition_key
@@ -104,8 +111,8 @@ class Queue:
                 return failure(f"The queue gave the run up: {found.error or found.status}.")
         return None
 
-    def _make_sure_of_room(self) -> list[WorkflowStatus]:
-        """Gives the runs that have not ended."""
+    def _require_room(self) -> list[WorkflowStatus]:
+        """Raise `QueueFull`, or give the runs that have not ended."""
         runs = DBOS.list_queued_workflows(queue_name=_QUEUE, load_input=False, load_output=False)
         if sum(run.status == "ENQUEUED" for run in runs) >= self._limit:
             raise QueueFull(self._limit)
@@ -115,10 +122,10 @@ class Queue:
         DBOS(
             config={
                 "name": "flue",
-                "system_database_url": self._site.database,
+                "system_database_url": self._settings.database,
                 "application_version": _VERSION,
                 "executor_id": self._worker,
-                "serializer": _Json(),
+                "serializer": _JsonSerializer(),
                 "log_level": "WARNING",
                 "sys_db_pool_size": 5,
             }
@@ -126,7 +133,7 @@ class Queue:
 
         @DBOS.workflow(name="run", max_recovery_attempts=_MOST_TAKEOVERS)
         async def run(job: Json) -> Json:
-            return await self._see_through(Job(**job))
+            return await self._run_to_the_end(ServerJob(**job))
 
         tick = DBOS.workflow(name="tick")(_tick)
         DBOS.launch()
@@ -145,14 +152,17 @@ class Queue:
             DBOS.delete_schedule(key)
         self._launched = True
 
-    async def _see_through(self, job: Job) -> Json:
-        """It takes no DBOS steps: the run's own record says what is done."""
+    async def _run_to_the_end(self, job: ServerJob) -> Json:
+        """Run a job, and resume it if its process dies.
+
+        It takes no DBOS steps: the run's own record says what is done.
+        """
         pauses = iter(_PAUSES)
         while True:
             log.info("%s %s is running.", job.run_id, job.name)
             try:
-                outcome = await perform(self._site, job)
-            except Died as death:
+                outcome = await run_job(self._settings, job)
+            except ProcessDied as death:
                 if pause := next(pauses, None):
                     log.warning("%s %s will be resumed. %s", job.run_id, job.name, death)
                     await asyncio.sleep(pause)
@@ -162,18 +172,18 @@ class Queue:
             return outcome
 
     async def _watch(self) -> None:
-        with closing(open_store(self._site.database)) as store:
+        with closing(open_store(self._settings.database)) as store:
             while not self._leaving.is_set():
                 try:
                     async with store.lock(f"workers/{self._worker}"):
                         self.alive.set()
-                        await self._keep_house(store)
+                        await self._maintain(store)
                 except Exception as error:
                     log.warning("The database failed: %s", str(error).partition("\n")[0])
                     self.alive.clear()
                     self._leaving.wait(5 * _WATCH_SECONDS)
 
-    async def _keep_house(self, store: SqlStore) -> None:
+    async def _maintain(self, store: SqlStore) -> None:
         next_pruning = time.monotonic()
         while not self._leaving.wait(_WATCH_SECONDS):
             store.ping()
@@ -186,7 +196,7 @@ class Queue:
                     await asyncio.to_thread(_prune)
 
     async def _take_over(self, store: SqlStore) -> None:
-        """DBOS does not notice that a worker died, but its lock is then free."""
+        """Queue a dead worker's runs again. DBOS does not notice a death, but its lock is free."""
         pending = await asyncio.to_thread(DBOS.list_workflows, status="PENDING", load_input=False)
         for worker in {run.executor_id for run in pending if run.executor_id} - {self._worker}:
             with suppress(Locked):
@@ -195,7 +205,7 @@ class Queue:
                         log.info("A worker is gone; its runs go back in the queue: %d.", len(runs))
 
 
-def _enqueue(job: Job, lane: str, *, priority: int = 1, alone: bool = False) -> None:
+def _enqueue(job: ServerJob, lane: str, *, priority: int = 1, alone: bool = False) -> None:
     options = EnqueueOptions(
         workflow_name="run", queue_name=_QUEUE, workflow_id=job.run_id, queue_partition_key=lane
     )
@@ -207,7 +217,7 @@ def _enqueue(job: Job, lane: str, *, priority: int = 1, alone: bool = False) -> 
 
 def _tick(when: datetime, schedule: Any) -> None:
     name, cron = schedule
-    job = Job(run_id_for(name, cron, str(when)), name, event=("schedule", {"schedule": cron}))
+    job = ServerJob(run_id_for(name, cron, str(when)), name, event=("schedule", {"schedule": cron}))
     try:
         _enqueue(job, f"schedule {name} {cron}", alone=True)
     except dbos_errors.DBOSQueueDeduplicatedError:
@@ -222,8 +232,8 @@ def _prune() -> None:
         DBOS.delete_workflows([run.workflow_id for run in old])
 
 
-class _Json(Serializer):
-    """The default is pickle, with which whoever can write to the database could run code here."""
+class _JsonSerializer(Serializer):
+    """JSON in place of pickle, with which whoever can write to the database could run code."""
 
     def name(self) -> str:
         return "flue_json"

@@ -18,7 +18,9 @@ MAX_BODY_BYTES = 1024 * 1024
 MAX_DEPTH = 50
 
 
-class Refusal(Exception):
+class HttpRefusal(Exception):
+    """An error that is answered with this status and a JSON body."""
+
     def __init__(self, status: int, message: str, **details: object) -> None:
         super().__init__(message)
         self.status = status
@@ -30,7 +32,7 @@ def answer(body: Json, status: int = 200, headers: Mapping[str, str] | None = No
 
 
 async def read_body(request: Request, limit: int = MAX_BODY_BYTES) -> bytes:
-    too_large = Refusal(413, f"The body is larger than the limit of {limit // 2**20} MiB.")
+    too_large = HttpRefusal(413, f"The body is larger than the limit of {limit // 2**20} MiB.")
     if int(request.headers.get("content-length", 0)) > limit:
         raise too_large
     body = bytearray()
@@ -42,15 +44,15 @@ async def read_body(request: Request, limit: int = MAX_BODY_BYTES) -> bytes:
 
 
 def parse_object(body: bytes | str) -> Json:
-    too_deep = Refusal(400, f"The body is nested more than {MAX_DEPTH} deep.")
+    too_deep = HttpRefusal(400, f"The body is nested more than {MAX_DEPTH} deep.")
     try:
         value = json.loads(body or "{}")
     except ValueError as error:
-        raise Refusal(400, f"The body is not valid JSON: {error}.") from None
+        raise HttpRefusal(400, f"The body is not valid JSON: {error}.") from None
     except RecursionError:
         raise too_deep from None
     if not isinstance(value, dict):
-        raise Refusal(400, "The body must be a JSON object.")
+        raise HttpRefusal(400, "The body must be a JSON object.")
     level: list[Any] = [value]
     for _ in range(MAX_DEPTH):
         inside = (each.values() if isinstance(each, dict) else each for each in level)
@@ -63,12 +65,12 @@ def parse_object(body: bytes | str) -> Json:
 def named(request: Request, kind: str, choices: Mapping[str, T]) -> T:
     name = canonical(request.path_params["name"])
     if name not in choices:
-        raise Refusal(404, f"There is no {kind} {name!r}{nearest(name, choices)}")
+        raise HttpRefusal(404, f"There is no {kind} {name!r}{nearest(name, choices)}")
     return choices[name]
 
 
-def bad_argument(error: ConfigError, suspects: Iterable[str], prefix: str = "") -> Refusal:
-    """The field is the one that Pydantic names, or else the first of the unknown or missing."""
+def bad_argument(error: ConfigError, suspects: Iterable[str], prefix: str = "") -> HttpRefusal:
+    """A 422 answer that names the field: Pydantic's, or else the first of the `suspects`."""
     if isinstance(error.__context__, ValidationError):
         suspects = [".".join(map(str, error.__context__.errors()[0]["loc"]))]
-    return Refusal(422, str(error), field=prefix + next(iter(suspects), ""))
+    return HttpRefusal(422, str(error), field=prefix + next(iter(suspects), ""))

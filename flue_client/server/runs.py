@@ -1,4 +1,4 @@
-"""`POST /workflows/{name}` and `/runs/{id}`"""
+"""`POST /workflows/{name}` and `/runs/{id}`: starting, resuming and reading runs."""
 
 import asyncio
 from collections.abc import Callable, Coroutine
@@ -12,11 +12,11 @@ from starlette.responses import HTMLResponse, Response
 from flue_client.core.errors import ConfigError
 from flue_client.report.page import POLICY, render_page
 from flue_client.report.recorded import load_report, load_summary
-from flue_client.server.jobs import Job, Json
-from flue_client.server.offer import Offer
-from flue_client.server.queue import Queue
+from flue_client.server.jobs import Json, ServerJob
+from flue_client.server.project import ServedProject
+from flue_client.server.queue import RunQueue
 from flue_client.server.requests import (
-    Refusal,
+    HttpRefusal,
     answer,
     bad_argument,
     named,
@@ -31,19 +31,21 @@ T = TypeVar("T")
 
 
 @dataclass
-class Runs:
-    offer: Offer
-    queue: Queue
+class RunRoutes:
+    """The handlers of those routes."""
+
+    project: ServedProject
+    queue: RunQueue
 
     async def start(self, request: Request) -> Response:
-        workflow = named(request, "workflow", self.offer.workflows)
+        workflow = named(request, "workflow", self.project.workflows)
         given, known = parse_object(await read_body(request)), workflow.arguments
         try:
             workflow.validate(given)
         except ConfigError as error:
             missing = [name for name in known if known[name].is_required() and name not in given]
             raise bad_argument(error, [*(given.keys() - known), *missing]) from None
-        job = Job(new_run_id(), workflow.name, given)
+        job = ServerJob(new_run_id(), workflow.name, given)
         issue = given.get("issue_number") or given.get("pr_number")
         await asyncio.to_thread(self.queue.add, job, issue=issue)
         return _accepted(request, job.run_id)
@@ -51,9 +53,9 @@ class Runs:
     async def resume(self, request: Request) -> Response:
         run_id = _run_id(request)
         if not (found := await asyncio.to_thread(self.queue.status, run_id)):
-            raise Refusal(404, f"No workflow has a run {run_id!r}.")
+            raise HttpRefusal(404, f"No workflow has a run {run_id!r}.")
         if found["status"] not in ("failed", "limit"):
-            raise Refusal(409, f"The run is {found['status']}, so there is nothing to resume.")
+            raise HttpRefusal(409, f"The run is {found['status']}, so there is nothing to resume.")
         await asyncio.to_thread(self.queue.resume, run_id)
         return _accepted(request, run_id)
 
@@ -77,9 +79,9 @@ class Runs:
         self, run_id: str, read: Callable[[Store, str], Coroutine[Any, Any, T]]
     ) -> T:
         def work() -> T:
-            with closing(open_store(self.offer.site.database)) as store:
+            with closing(open_store(self.project.settings.database)) as store:
                 if not any(store.read(log_of(run_id))):
-                    raise Refusal(404, f"There is no record of a run {run_id!r}.")
+                    raise HttpRefusal(404, f"There is no record of a run {run_id!r}.")
                 return asyncio.run(read(store, run_id))
 
         return await asyncio.to_thread(work)
@@ -90,7 +92,7 @@ def _run_id(request: Request) -> str:
     try:
         log_of(run_id)
     except ConfigError as error:
-        raise Refusal(404, str(error)) from None
+        raise HttpRefusal(404, str(error)) from None
     return run_id
 
 
@@ -100,7 +102,7 @@ def _accepted(request: Request, run_id: str) -> Response:
 
 
 async def _status(store: Store, run_id: str) -> Json:
-    """An agent's reply is a run that does not go through the queue."""
+    """A run's status from its record, since an agent's reply is not in the queue."""
     run = await load_summary(store, run_id)
     result, error = (run.end.result, run.end.error) if run.end else (None, None)
     return {"status": run.status, "result": result, "error": error, "usage": run.usage.as_dict()}

@@ -25,7 +25,7 @@ def server_folder(root: Path) -> Path:
 
 
 @dataclass(frozen=True)
-class Source:
+class CheckoutSource:
     root: Path
     """The checkout in which the server was started."""
     branch: str | None

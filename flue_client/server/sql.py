@@ -39,13 +39,15 @@ def database_url(given: str) -> str:
 
 
 def open_store(url: str) -> "SqlStore":
-    """It connects when it is first used."""
+    """The store at a database's URL. It connects when it is first used."""
     if url.startswith(SQLITE):
         return _SQLite(Path(url.removeprefix(SQLITE)))
     return _PostgreSQL(url)
 
 
 class SqlStore(ABC):
+    """A `Store` in two tables, one of entries and one of blobs."""
+
     def __init__(self) -> None:
         self.unreachable = False
         """Whether the connection was ever lost."""
@@ -140,7 +142,7 @@ class _SQLite(SqlStore):
 
 
 class _PostgreSQL(SqlStore):
-    """Locks and writes share one connection, so whoever has lost a lock can no longer write."""
+    """The store on PostgreSQL. Locks and writes share a connection: a lost lock ends writing."""
 
     def __init__(self, url: str) -> None:
         super().__init__()

@@ -12,16 +12,16 @@ from flue_client.core.errors import ConfigError
 from flue_client.github.admission import matches
 from flue_client.github.event import MAX_PAYLOAD_BYTES, parse_event
 from flue_client.server.credentials import WEBHOOK_SECRET
-from flue_client.server.jobs import Job, Json
-from flue_client.server.offer import Offer
-from flue_client.server.queue import Queue, run_id_for
-from flue_client.server.requests import Refusal, answer, parse_object, read_body
+from flue_client.server.jobs import Json, ServerJob
+from flue_client.server.project import ServedProject
+from flue_client.server.queue import RunQueue, run_id_for
+from flue_client.server.requests import HttpRefusal, answer, parse_object, read_body
 
 
 @dataclass
 class Webhooks:
-    offer: Offer
-    queue: Queue
+    project: ServedProject
+    queue: RunQueue
     secret: str
 
     async def receive(self, request: Request) -> Response:
@@ -29,34 +29,40 @@ class Webhooks:
         payload = await self._signed_payload(request)
         name, delivery = (request.headers.get(f"x-github-{key}") for key in ("event", "delivery"))
         if not name or not delivery:
-            raise Refusal(400, "A webhook has the headers X-GitHub-Event and X-GitHub-Delivery.")
+            raise HttpRefusal(
+                400, "A webhook has the headers X-GitHub-Event and X-GitHub-Delivery."
+            )
         try:
             event = parse_event(name, payload)
         except ConfigError as error:
-            raise Refusal(400, str(error)) from None
+            raise HttpRefusal(400, str(error)) from None
         if not self._is_ours(payload):
-            return answer({"runs": {}, "reason": f"It is not about {self.offer.repository}."})
+            return answer({"runs": {}, "reason": f"It is not about {self.project.repository}."})
         runs = {
             workflow.name: run_id_for(delivery, workflow.name)
-            for workflow in self.offer.workflows.values()
+            for workflow in self.project.workflows.values()
             if any(matches(trigger, event) for trigger in workflow.triggers)
         }
         if not runs:
             return answer({"runs": {}, "reason": "It matches no trigger."})
         for workflow, run_id in runs.items():
-            job = Job(run_id, workflow, event=(name, payload))
+            job = ServerJob(run_id, workflow, event=(name, payload))
             await asyncio.to_thread(self.queue.add, job, issue=event.issue_number)
         return answer({"runs": runs}, 202)
 
     async def _signed_payload(self, request: Request) -> Json:
         if not self.secret:
-            raise Refusal(401, f"This server takes no webhooks, since {WEBHOOK_SECRET} is not set.")
+            raise HttpRefusal(
+                401, f"This server takes no webhooks, since {WEBHOOK_SECRET} is not set."
+            )
         if not (signature := request.headers.get("x-hub-signature-256")):
-            raise Refusal(401, "The webhook is not signed; give it a secret on GitHub.")
+            raise HttpRefusal(401, "The webhook is not signed; give it a secret on GitHub.")
         body = await read_body(request, MAX_PAYLOAD_BYTES)
         expected = f"sha256={hmac.new(self.secret.encode(), body, 'sha256').hexdigest()}"
         if not hmac.compare_digest(signature.encode(), expected.encode()):
-            raise Refusal(401, f"The webhook is signed with another secret than {WEBHOOK_SECRET}.")
+            raise HttpRefusal(
+                401, f"The webhook is signed with another secret than {WEBHOOK_SECRET}."
+            )
         if request.headers.get("content-type", "").startswith("application/x-www-form-urlencoded"):
             form = parse_qs(body.decode(errors="replace"))
             return parse_object(form["payload"][0] if "payload" in form else body)
@@ -66,5 +72,5 @@ class Webhooks:
         """An app, or an organisation's webhook, sends the events of other repositories too."""
         match payload:
             case {"repository": {"full_name": str(name)}}:
-                return name.lower() == (self.offer.repository or "").lower()
+                return name.lower() == (self.project.repository or "").lower()
         return False

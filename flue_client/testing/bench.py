@@ -15,7 +15,7 @@ from flue_client.store.logs import FileStore
 from flue_client.testing.github import FakeGitHub, Webhook
 from flue_client.testing.github.git import BareRepository
 from flue_client.testing.offline import clean_environment, offline, why_no_sandbox
-from flue_client.testing.outcome import Outcome
+from flue_client.testing.outcome import RunOutcome
 from flue_client.testing.script import Script
 from flue_client.testing.source import Source
 
@@ -29,7 +29,7 @@ class Bench:
         """All the variables that a run gets."""
         self.env |= {"FLUE_SETUP": "[]", "FLUE_NETWORK": "[]", "FLUE_MOUNTS": "[]"}
         self.env["FLUE_SANDBOX"] = "none" if why_no_sandbox() else "auto"
-        self.runs: list[Outcome] = []
+        self.runs: list[RunOutcome] = []
         """Those that raised are here too."""
         self._folder = folder
         self._records = records
@@ -38,24 +38,24 @@ class Bench:
 
     def run(
         self, name: str, /, event: Webhook | None = None, *, dry_run: bool = False, **arguments: Any
-    ) -> Outcome:
+    ) -> RunOutcome:
         """Run a workflow on a fresh clone of the default branch. Its errors are raised."""
         __tracebackhide__ = True
         trigger = parse_event(event.name, event.payload) if event else None
         return self._run(name, RunOptions(event=trigger, dry_run=dry_run), arguments)
 
-    def replay(self, record: str | Path) -> Outcome:
+    def replay(self, record: str | Path) -> RunOutcome:
         """Run today's workflow on the steps in a file from `flue show --export`."""
         __tracebackhide__ = True
         path = self._records / record
         name = read_record(FileStore(self._folder), path).attempts[0].workflow
         return self._run(name, RunOptions(replay=path), {})
 
-    def _run(self, name: str, options: RunOptions, arguments: dict[str, Any]) -> Outcome:
+    def _run(self, name: str, options: RunOptions, arguments: dict[str, Any]) -> RunOutcome:
         __tracebackhide__ = True
         script, checkout = self._script, self._clone()
         start = self.github.branches[self.github.default_branch]
-        self.runs.append(outcome := Outcome(checkout, partial(self._diff, checkout, start)))
+        self.runs.append(outcome := RunOutcome(checkout, partial(self._diff, checkout, start)))
         options = replace(
             options,
             repo=checkout,

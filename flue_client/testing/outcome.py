@@ -33,7 +33,7 @@ class ObservedStep(StepNode):
 
 
 @dataclass
-class Outcome:
+class RunOutcome:
     """How a run under test ended, and what it did."""
 
     checkout: Path = field(repr=False)

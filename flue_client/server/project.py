@@ -1,4 +1,4 @@
-"""What a server offers, found and checked before it takes a request."""
+"""The workflows and agents that a server serves, loaded and checked before it takes a request."""
 
 import asyncio
 import os
@@ -20,15 +20,17 @@ from flue_client.project.settings import load_settings
 from flue_client.project.workflow import Workflow, load_workflows
 from flue_client.sandbox import sandbox_problem
 from flue_client.server.credentials import APP_ID, app_token
-from flue_client.server.jobs import Site, log
-from flue_client.server.source import Source
+from flue_client.server.jobs import WorkerSettings, log
+from flue_client.server.source import CheckoutSource
 from flue_client.server.sql import SqlStore, open_store
 from flue_client.workspace.protected import CODE_FOLDERS
 
 
 @dataclass(frozen=True)
-class Offer:
-    site: Site
+class ServedProject:
+    """The served repository, with its workflows and agents."""
+
+    settings: WorkerSettings
     repository: str | None
     """Its `owner/name` on GitHub."""
     workflows: dict[str, Workflow]
@@ -40,8 +42,10 @@ class Offer:
             yield from ((name, trigger.cron) for trigger in workflow.triggers if trigger.cron)
 
 
-async def load_offer(root: Path, database: str, flags: dict[str, Any], *, local: bool) -> Offer:
-    """It is read from a fresh checkout, since that is what a run will find."""
+async def load_project(
+    root: Path, database: str, flags: dict[str, Any], *, local: bool
+) -> ServedProject:
+    """Read the project from a fresh checkout, since that is what a run will find."""
     repository = find_repository(root)
     token = app_token(repository, root) if repository else None
     name, branch = repository.full_name if repository else None, None
@@ -58,21 +62,21 @@ async def load_offer(root: Path, database: str, flags: dict[str, Any], *, local:
                 )
             about = await connection.get("")
             name, branch = about["full_name"], about["default_branch"]
-            _claim(store, str(about["id"]))
+            _claim_database(store, str(about["id"]))
         elif not git_directories(root):
             raise ConfigError(f"Each run gets a clone, and {root} is not a git repository.")
-        site = Site(Source(root, branch), database, flags)
-        async with site.source.checkout(connection) as fresh:
+        settings = WorkerSettings(CheckoutSource(root, branch), database, flags)
+        async with settings.source.checkout(connection) as fresh:
             origin = f"the branch {branch} of {name}" if branch else str(root)
             log.info("Runs start from %s.", origin)
             if _project_files(root) not in ({}, _project_files(fresh)):
                 log.warning("Its .flue/ or .agents/ differs from the one here; see --local.")
-            offer = Offer(site, name, *_load(fresh))
-            if not (offer.workflows or offer.agents):
+            project = ServedProject(settings, name, *_load(fresh))
+            if not (project.workflows or project.agents):
                 remedy = "push one, or use --local" if branch else "try `flue init`"
                 raise ConfigError(f"There is no workflow or agent in {origin}; {remedy}.")
-            await asyncio.to_thread(_check_sandboxes, offer, fresh)
-    return offer
+            await asyncio.to_thread(_check_sandboxes, project, fresh)
+    return project
 
 
 async def _prepare(store: SqlStore) -> None:
@@ -82,8 +86,8 @@ async def _prepare(store: SqlStore) -> None:
         raise ConfigError(f"The database cannot be used: {error}") from None
 
 
-def _claim(store: SqlStore, repository_id: str) -> None:
-    """Workers share one queue, so another repository's would take this one's runs."""
+def _claim_database(store: SqlStore, repository_id: str) -> None:
+    """Refuse a database that serves another repository, whose workers would take our runs."""
     store.put_blob("server", "repository", repository_id.encode())
     if store.blob("server", "repository") != repository_id.encode():
         raise ConfigError("The database serves another repository; give each its own.")
@@ -103,10 +107,10 @@ def _load(root: Path) -> tuple[dict[str, Workflow], dict[str, Agent]]:
     )
 
 
-def _check_sandboxes(offer: Offer, root: Path) -> None:
-    flags = offer.site.flags
-    wanted = [workflow.settings(flags) for workflow in offer.workflows.values()]
-    wanted += [load_settings(root, flags=flags)] if offer.agents else []
+def _check_sandboxes(project: ServedProject, root: Path) -> None:
+    flags = project.settings.flags
+    wanted = [workflow.settings(flags) for workflow in project.workflows.values()]
+    wanted += [load_settings(root, flags=flags)] if project.agents else []
     for settings in {settings.sandbox: settings for settings in wanted}.values():
         if problem := sandbox_problem(settings):
             raise ConfigError(problem)

@@ -1,13 +1,13 @@
-"""Process-wide switches, which belong to the command and not to `import flue_client`."""
+"""Sets up a process that flue owns. `import flue_client` sets none of these switches."""
 
 import atexit
 import gc
 import os
 import sys
 
-from flue_client.cli.deferred import defer_sdk
 from flue_client.project.imports import seal
 from flue_client.project.layout import find_root
+from flue_client.runtime.deferred import defer_sdk
 
 # A run uses little of what these import. Others may count on an import's side effects.
 _IMPORT_TOO_MUCH = {

@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM: clean up if that is quick, and be gone within five seconds either way."""
+"""Handles Ctrl-C and SIGTERM: clean up if that is quick, and exit within five seconds."""
 
 import asyncio
 import contextlib

@@ -2,6 +2,7 @@
 
 from flue_client.actions import steps
 from flue_client.actions.job import dump
+from flue_client.models.providers import declaration, provider_names
 
 _INPUTS = {
     "args": ("Its arguments, as a JSON object. The event supplies issue and PR numbers.", "{}"),
@@ -22,10 +23,12 @@ _OUTPUTS = {
 def action_file() -> str:
     workflow = "${{ inputs.workflow }}"
     extras = "${{ inputs.extras && format('[{0}]', inputs.extras) || '' }}"
+    variables = (declaration(provider).key_variable for provider in provider_names())
+    any_api_key = " || ".join(f"env.{variable}" for variable in variables if variable)
     running = steps.run(
         workflow,
         {"GITHUB_TOKEN": "${{ inputs.token }}"},
-        record_key="${{ inputs.record-key || env.ANTHROPIC_API_KEY || env.OPENAI_API_KEY }}",
+        record_key=f"${{{{ inputs.record-key || {any_api_key} }}}}",
         report="${{ inputs.report }}",
         arguments="${{ inputs.args }}",
     )

@@ -12,6 +12,8 @@ from flue_client.actions import steps
 from flue_client.actions.conditions import condition, subscriptions
 from flue_client.actions.needs import find_needs
 from flue_client.core.errors import ConfigError, nearest
+from flue_client.models.base import ProviderDeclaration
+from flue_client.models.providers import declaration, provider_names, provider_of
 from flue_client.project.settings import CISettings, Settings
 from flue_client.project.triggers import Trigger
 from flue_client.project.workflow import Workflow
@@ -22,9 +24,6 @@ _SCOPES = (
     *("actions", "attestations", "checks", "contents", "deployments", "discussions", "id-token"),
     *("issues", "models", "packages", "pages", "pull-requests", "security-events", "statuses"),
 )
-_SECRETS = {"anthropic": "ANTHROPIC_API_KEY", "openai": "OPENAI_API_KEY"}
-_EXTRAS = {"bedrock", "vertex", "openai"}
-_FEDERATION = ("FEDERATION_RULE_ID", "ORGANIZATION_ID", "SERVICE_ACCOUNT_ID", "WORKSPACE_ID")
 _OUTSIDERS_CAN_START = {"issues", "issue_comment", "pull_request_target", "workflow_run"}
 _EVENT_TEXT = re.compile(r"\$\{\{[^}]*\b(github\.event\b|github\.head_ref|inputs\.)")
 _USES_SECRET = re.compile(r"\$\{\{ secrets\..*")
@@ -46,12 +45,13 @@ def render(
             "an Actions job needs a name of letters, digits, - and _; rename the file"
         )
     on = subscriptions(triggers, forks=ci.forks)
-    providers = {_provider(model) for model in (settings.model, *needs.models)}
-    extras = (providers & _EXTRAS) | ({"mcp"} if needs.mcp else set())
+    used = set(map(provider_of, (settings.model, *needs.models)))
+    providers = [declaration(provider) for provider in provider_names() if provider in used]
+    extras = {each.extra for each in providers if each.extra} | ({"mcp"} if needs.mcp else set())
     secrets = _secrets(ci, providers)
     env = {"GITHUB_TOKEN": _token(ci), **secrets}
-    if "anthropic" in providers and ci.permissions.get("id-token") == "write":
-        names = (f"ANTHROPIC_{part}" for part in _FEDERATION)
+    if ci.permissions.get("id-token") == "write":
+        names = (name for each in providers for name in each.federation_variables)
         env = {name: f"${{{{ vars.{name} }}}}" for name in names} | env
     report = "" if ci.report is None else json.dumps(ci.report)
     running = steps.run(name, env, record_key="".join(secrets.values()), report=report)
@@ -109,17 +109,13 @@ class _Dumper(yaml.SafeDumper):
         return super().represent_scalar(tag, value, "|" if "\n" in value else style)
 
 
-def _provider(model: str) -> str:
-    return model.strip().partition("/")[0] if "/" in model else "anthropic"
-
-
 def _requirement(source: str, extras: set[str]) -> str:
     chosen = f"[{','.join(sorted(extras))}]" if extras else ""
     return source + chosen if source.startswith(".") else f"flue-client{chosen} @ {source}"
 
 
-def _secrets(ci: CISettings, providers: set[str]) -> dict[str, str]:
-    names = [name for provider, name in _SECRETS.items() if provider in providers] + ci.secrets
+def _secrets(ci: CISettings, providers: Sequence[ProviderDeclaration]) -> dict[str, str]:
+    names = [each.key_variable for each in providers if each.key_variable] + ci.secrets
     return {name: _secret(name, "ci.secrets") for name in names if name != "GITHUB_TOKEN"}
 
 

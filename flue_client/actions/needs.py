@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from flue_client.models.providers import provider_names
 from flue_client.project.syntax import (
     github_calls,
     last_name,
@@ -27,7 +28,7 @@ _WRITES_OF_CALLS = {
 }
 _GH_COMMENT = re.compile(r"\bgh (issue|pr) comment\b")
 # A model's name may reach its call through a constant, a default, a list or an f-string.
-_MODEL = re.compile(r"(anthropic|bedrock|openai|vertex)/\S*")
+_MODEL = re.compile(rf"({'|'.join(provider_names())})/\S*")
 _SCOPES_OF_PATHS = {
     "issues": (_THREAD, "issues"),
     "labels": ("issues",),

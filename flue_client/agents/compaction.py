@@ -4,7 +4,14 @@ import json
 from dataclasses import replace
 
 from flue_client.core.errors import ModelError
-from flue_client.models.base import Block, ContextFull, Message, Reply, Request, text_block
+from flue_client.models.base import (
+    Block,
+    ContextFull,
+    Message,
+    ModelReply,
+    ModelRequest,
+    text_block,
+)
 from flue_client.models.service import Models
 
 COMPACT_AT = 0.8
@@ -14,7 +21,7 @@ _ASK = (
 )
 
 
-async def summarise(models: Models, request: Request, tokens: int) -> str:
+async def summarise(models: Models, request: ModelRequest, tokens: int) -> str:
     """Ask within the conversation, which is cached; failing that, show ever less of it as text."""
     *earlier, last = request.messages
     asked = {**last, "content": [*last["content"], text_block(_ASK)]}
@@ -34,7 +41,7 @@ async def summarise(models: Models, request: Request, tokens: int) -> str:
     raise ModelError(f"The conversation is too long for {request.model}, even to summarise.")
 
 
-def _text(reply: Reply) -> str:
+def _text(reply: ModelReply) -> str:
     if reply.stop_reason != "end_turn":
         return ""
     return "".join(block.get("text", "") for block in reply.content).strip()

@@ -14,7 +14,7 @@ from flue_client.agents.results import FINISH, GIVE_UP, Accepted, Expected
 from flue_client.core.errors import GaveUp, ModelError, ResultError, field_errors
 from flue_client.core.keys import digest
 from flue_client.events import Event, MessageAdded, Note, OutputSaved, SetupChanged, ToolFinished
-from flue_client.models.base import Block, ContextFull, Effort, Reply, Request, text_block
+from flue_client.models.base import Block, ContextFull, Effort, ModelReply, ModelRequest, text_block
 from flue_client.models.service import Models
 from flue_client.tools.base import Tool
 from flue_client.workspace.workspace import Workspace
@@ -110,7 +110,7 @@ class Loop:
             reply = await self._complete(setup)
         self._receive(reply)
 
-    def _receive(self, reply: Reply) -> None:
+    def _receive(self, reply: ModelReply) -> None:
         match reply.stop_reason:
             case "end_turn" | "stop_sequence" | "tool_use" | "pause_turn" | "compaction":
                 paused = reply.stop_reason in ("pause_turn", "compaction")
@@ -201,15 +201,15 @@ class Loop:
             content.append(text_block(_new_instructions(setup)))
         self._record(MessageAdded({"role": "user", "content": content}, restart=True))
 
-    async def _complete(self, setup: Setup) -> Reply:
+    async def _complete(self, setup: Setup) -> ModelReply:
         reply = await self.models.complete(self._request(setup))
         if reply.stop_reason == "model_context_window_exceeded":
             raise ContextFull(f"The conversation is too long for {setup.model}.")
         return reply
 
-    def _request(self, setup: Setup) -> Request:
+    def _request(self, setup: Setup) -> ModelRequest:
         assert self.conversation.setup
-        return Request(
+        return ModelRequest(
             setup.model,
             self.conversation.setup.system,
             self.conversation.messages,

@@ -10,7 +10,7 @@ from flue_client.checks.uses import WorkflowNeeds
 from flue_client.core.errors import ConfigError, FlueError
 from flue_client.core.extras import require
 from flue_client.events import Events
-from flue_client.models.providers import full_name, open_provider
+from flue_client.models.providers import declaration, full_name, open_provider, provider_of
 
 
 async def service_problems(
@@ -30,11 +30,12 @@ def _mcp_problems(workflows: Sequence[WorkflowNeeds]) -> list[Problem]:
 
 
 async def _model_problems(models: set[str]) -> list[Problem]:
-    providers = {full_name(model).partition("/")[0] for model in models}
-    if os.environ.get("ANTHROPIC_API_KEY"):
-        providers.discard("anthropic")  # The SDK would say the same, a second later.
     problems = []
-    for provider in sorted(providers):
+    for provider in sorted({provider_of(full_name(model)) for model in models}):
+        declared = declaration(provider)
+        has_key = declared.key_variable and os.environ.get(declared.key_variable)
+        if has_key and not declared.extra:
+            continue  # The SDK would find nothing missing either, and takes a second to load.
         try:
             await open_provider(provider).close()
         except ConfigError as error:

@@ -15,7 +15,7 @@ from flue_client.events import Events, Note
 from flue_client.git.host import git
 from flue_client.github.event import parse_event
 from flue_client.github_api.text import readable
-from flue_client.models.providers import full_name, open_provider
+from flue_client.models.providers import full_name, open_provider, provider_of
 from flue_client.project.layout import find_root, find_workflow
 from flue_client.project.settings import load_dotenv
 from flue_client.project.workflow import load_workflow
@@ -54,7 +54,7 @@ async def run_demo(options: RunOptions, events: Events) -> str:
 
 async def _with_model(options: RunOptions, events: Events) -> RunOptions:
     events.secrets.add_environment(load_dotenv(find_root()))
-    await open_provider(full_name(str(options.model)).partition("/")[0]).close()
+    await open_provider(provider_of(full_name(str(options.model)))).close()
     sandbox = options.sandbox or os.environ.get("FLUE_SANDBOX") or None
     max_cost = options.max_cost or os.environ.get("FLUE_MAX_COST") or None
     return replace(options, sandbox=sandbox, max_cost=max_cost)

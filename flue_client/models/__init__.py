@@ -1,1 +1,1 @@
-"""Talking to models: one file a protocol, and `Models` for what they all share."""
+"""Talking to models: a file for each protocol and provider, and `Models` for what they share."""

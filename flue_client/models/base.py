@@ -17,7 +17,7 @@ _IMAGE_TOKENS = 1600
 
 
 @dataclass(frozen=True)
-class Request:
+class ModelRequest:
     model: str
     """As `provider/id`."""
     system: list[str]
@@ -34,7 +34,7 @@ class Request:
 
 
 @dataclass
-class Reply:
+class ModelReply:
     """Filled in while it streams, so that a broken reply is still billed."""
 
     content: list[Block] = field(default_factory=list)
@@ -47,10 +47,32 @@ class Reply:
 
 
 class Provider(Protocol):
-    async def send(self, request: Request, reply: Reply, progress: Callable[[str], None]) -> None:
+    async def send(
+        self, request: ModelRequest, reply: ModelReply, progress: Callable[[str], None]
+    ) -> None:
         """Make one attempt. Call `progress` with "" when the reply begins, then with its text."""
 
     async def close(self) -> None: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProviderDeclaration:
+    """All that flue knows of a provider. Each file in `providers/` has one, named `PROVIDER`."""
+
+    connect: Callable[[], Provider]
+    """Imports the SDK, and sends nothing. Raises `ConfigError` where a credential is missing."""
+    extra: str | None = None
+    """The extra of flue-client that it needs."""
+    extra_module: str = ""
+    """A module by which to tell that the extra is installed."""
+    key_variable: str | None = None
+    """The variable with its API key, which an Actions job takes from the secret of that name."""
+    federation_variables: tuple[str, ...] = ()
+    """The repository variables with which a job that has `id-token: write` signs in."""
+    price_list: str | None = None
+    """Its id in genai-prices. Without one, its tokens count against `max_tokens`."""
+    server_tools: tuple[str, ...] = ()
+    """The built-in tools that it runs itself."""
 
 
 class TransientError(ModelError):

@@ -12,15 +12,15 @@ import httpx2
 from pydantic_core import to_json
 
 from flue_client.core.usage import Usage, usage_from
-from flue_client.models.anthropic import (
+from flue_client.models.base import ConnectionLost, ModelReply, ModelRequest, TransientError
+from flue_client.models.failures import NotFound, http_error
+from flue_client.models.messages_api import (
     STATUS_OF_TYPE,
-    AnthropicProvider,
+    MessagesApi,
     conclude,
     request_body,
     translated,
 )
-from flue_client.models.base import ConnectionLost, Reply, Request, TransientError
-from flue_client.models.failures import NotFound, http_error
 from flue_client.models.service import Models
 
 MOST_ENTRIES = 100_000
@@ -31,7 +31,7 @@ _CLOCK_SKEW = 60
 
 
 @dataclass(frozen=True)
-class Outcome:
+class BatchResult:
     """The `result` of one entry."""
 
     result: dict[str, Any]
@@ -41,10 +41,10 @@ class Outcome:
         message = self.result.get("message")
         return (f"anthropic/{message['model']}", usage_from(message["usage"])) if message else None
 
-    def reply(self, model: str) -> Reply:
+    def reply(self, model: str) -> ModelReply:
         match self.result:
             case {"type": "succeeded", "message": message}:
-                reply = Reply(usage=usage_from(message["usage"]))
+                reply = ModelReply(usage=usage_from(message["usage"]))
                 conclude(reply, message["content"], message)
                 return reply
             case {"type": "errored", "error": {"error": error}}:
@@ -55,10 +55,10 @@ class Outcome:
 class BatchApi:
     def __init__(self, models: Models) -> None:
         self._models = models
-        self._provider = cast(AnthropicProvider, models.provider("anthropic"))
+        self._provider = cast(MessagesApi, models.provider("anthropic"))
 
     async def create(
-        self, requests: dict[str, Request], *, known: Container[str]
+        self, requests: dict[str, ModelRequest], *, known: Container[str]
     ) -> tuple[str, list[str]]:
         """Sends as many as fit. Returns the batch's id and its entries."""
         entries, began, unsure = _entries(requests), time.time(), False
@@ -83,15 +83,15 @@ class BatchApi:
             return True
         return bool(state["processing_status"] == "ended")
 
-    async def outcomes(self, batch: str) -> dict[str, Outcome]:
+    async def outcomes(self, batch: str) -> dict[str, BatchResult]:
         """By entry. None are left of a batch that was deleted, or is past its 29 days."""
 
-        async def attempt() -> dict[str, Outcome]:
+        async def attempt() -> dict[str, BatchResult]:
             with translated(_NAME):
                 path = f"{_PATH}/{batch}/results"
                 answer = await self._provider.call("get", path, cast_to=httpx2.Response)
                 lines = map(json.loads, answer.content.splitlines())
-                return {line["custom_id"]: Outcome(line["result"]) for line in lines}
+                return {line["custom_id"]: BatchResult(line["result"]) for line in lines}
 
         try:
             return await self._models.retrying(attempt)
@@ -111,7 +111,7 @@ class BatchApi:
             return await self._provider.call(method, path, cast_to=object, **options)
 
 
-def _entries(requests: dict[str, Request]) -> dict[str, bytes]:
+def _entries(requests: dict[str, ModelRequest]) -> dict[str, bytes]:
     """Entries run in any order within hours, so only what they share is cached, and for long."""
     openings = Counter(map(_opening, requests.values()))
     entries: dict[str, bytes] = {}
@@ -126,5 +126,5 @@ def _entries(requests: dict[str, Request]) -> dict[str, bytes]:
     return entries
 
 
-def _opening(request: Request) -> str | None:
+def _opening(request: ModelRequest) -> str | None:
     return cast(str | None, request.messages[0]["content"][0].get("text"))

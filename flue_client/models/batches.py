@@ -21,8 +21,14 @@ from flue_client.events import (
     Stopped,
     current_step,
 )
-from flue_client.models.base import Reply, Request, TransientError, estimate_tokens, text_block
-from flue_client.models.batch_api import BatchApi, Outcome
+from flue_client.models.base import (
+    ModelReply,
+    ModelRequest,
+    TransientError,
+    estimate_tokens,
+    text_block,
+)
+from flue_client.models.batch_api import BatchApi, BatchResult
 from flue_client.models.budget import Budget
 from flue_client.models.deadline import job_deadline
 from flue_client.models.pricing import priced
@@ -65,8 +71,8 @@ class Batches:
         self._output_tokens = FIRST_GUESS_OF_OUTPUT_TOKENS
         self._maps = 0
         self._rounds: asyncio.Task[None] | None = None
-        self._waiting: dict[str, tuple[Request, str | None, asyncio.Future[None]]] = {}
-        self._outcomes: dict[str, Outcome | Exception] = {}
+        self._waiting: dict[str, tuple[ModelRequest, str | None, asyncio.Future[None]]] = {}
+        self._outcomes: dict[str, BatchResult | Exception] = {}
         self._unused: dict[str, BatchSubmitted] = {}
         """The batch of each entry that is paid for, and whose outcome no step has taken."""
         self._known: set[str] = set()
@@ -89,7 +95,7 @@ class Batches:
                 rounds.cancel()
                 await asyncio.wait([rounds])
 
-    async def complete(self, request: Request, while_waiting: WhileWaiting) -> Reply:
+    async def complete(self, request: ModelRequest, while_waiting: WhileWaiting) -> ModelReply:
         """Get the reply from a batch. Each wait for one happens inside `while_waiting()`."""
         if not request.model.startswith("anthropic/"):
             raise ConfigError(f"batch=True needs an anthropic/ model, not {request.model}.")
@@ -111,7 +117,7 @@ class Batches:
                 fault = error
         raise ModelError(f"After {ATTEMPTS} batches: {fault}")
 
-    async def _wait(self, entry: str, request: Request) -> None:
+    async def _wait(self, entry: str, request: ModelRequest) -> None:
         arrival = asyncio.get_running_loop().create_future()
         self._waiting[entry] = request, current_step.get(), arrival
         if not self._rounds or self._rounds.done():
@@ -160,9 +166,9 @@ class Batches:
             await asyncio.wait([creating], timeout=5)
             creating.cancel()
 
-    def _affordable(self, entries: list[str]) -> dict[str, Request]:
+    def _affordable(self, entries: list[str]) -> dict[str, ModelRequest]:
         """At least one. Conversations that are under way come first, so that they get to end."""
-        chosen: dict[str, Request] = {}
+        chosen: dict[str, ModelRequest] = {}
         total = Usage()
         for entry in sorted(entries, key=lambda entry: -len(self._waiting[entry][0].messages)):
             request = self._waiting[entry][0]
@@ -187,11 +193,13 @@ class Batches:
                 )
             await asyncio.sleep(min(next(waits), left))
         found = await self._api.outcomes(batch.id)
-        outcomes = {entry: found.get(entry, Outcome({"type": "lost"})) for entry in batch.entries}
+        outcomes = {
+            entry: found.get(entry, BatchResult({"type": "lost"})) for entry in batch.entries
+        }
         self._bill(batch, outcomes)
         self._deliver({e: each for e, each in outcomes.items() if self._unused.get(e) is batch})
 
-    def _bill(self, batch: BatchSubmitted, outcomes: dict[str, Outcome]) -> None:
+    def _bill(self, batch: BatchSubmitted, outcomes: dict[str, BatchResult]) -> None:
         charges = {entry: charge for entry, each in outcomes.items() if (charge := each.charge)}
         if batch.id not in self._billed:
             for entry, (model, usage) in charges.items():
@@ -202,7 +210,7 @@ class Batches:
             written = sum(usage.output_tokens for _, usage in charges.values())
             self._output_tokens = 2 * written // len(charges)
 
-    def _deliver(self, outcomes: Mapping[str, Outcome | Exception]) -> None:
+    def _deliver(self, outcomes: Mapping[str, BatchResult | Exception]) -> None:
         self._outcomes.update(outcomes)
         for entry, (_, _, arrival) in self._waiting.items():
             if entry in outcomes and not arrival.done():

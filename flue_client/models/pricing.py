@@ -7,12 +7,12 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from flue_client.core.usage import Usage
+from flue_client.models.providers import declaration
 
 if TYPE_CHECKING:
-    from genai_prices.types import ModelInfo, Provider
+    from genai_prices.types import PriceCalculation
 
 UNKNOWN_WINDOW = 128_000
-_SELLERS = {"anthropic": "anthropic", "bedrock": "aws", "vertex": "google", "openai": "openai"}
 
 
 def priced(model: str, usage: Usage, *, batch: bool = False) -> Usage:
@@ -20,39 +20,36 @@ def priced(model: str, usage: Usage, *, batch: bool = False) -> Usage:
 
     A batch caches for an hour. Its tokens cost half, and its searches do not.
     """
-    listing = _listing(model)
-    if listing is None:
-        return replace(usage, unpriced_tokens=usage.tokens)
-    import genai_prices
-
-    def price(**counts: int) -> float:
-        seller, info = listing
-        return float(info.calc_price(genai_prices.Usage(**counts), seller).total_price)
-
-    tokens = price(
+    tokens = _calculate(
+        model,
         input_tokens=usage.tokens - usage.output_tokens,
         output_tokens=usage.output_tokens,
         cache_read_tokens=usage.cache_read_tokens,
         cache_write_tokens=usage.cache_write_tokens,
         **({"cache_write_1h_tokens": usage.cache_write_tokens} if batch else {}),
     )
-    searches = price(web_searches=usage.web_searches) if usage.web_searches else 0
-    return replace(usage, cost=tokens / (2 if batch else 1) + searches)
-
-
-def context_window(model: str) -> int:
-    listing = _listing(model)
-    return (listing and listing[1].context_window) or UNKNOWN_WINDOW
+    if tokens is None:
+        return replace(usage, unpriced_tokens=usage.tokens)
+    cost = float(tokens.total_price) / (2 if batch else 1)
+    if usage.web_searches and (searches := _calculate(model, web_searches=usage.web_searches)):
+        cost += float(searches.total_price)
+    return replace(usage, cost=cost)
 
 
 @functools.cache
-def _listing(model: str) -> tuple[Provider, ModelInfo] | None:
+def context_window(model: str) -> int:
+    listed = _calculate(model)
+    return (listed and listed.model.context_window) or UNKNOWN_WINDOW
+
+
+def _calculate(model: str, **counts: int) -> PriceCalculation | None:
+    """The price of these counts, or None if the model is not listed."""
     provider, _, name = model.partition("/")
-    if provider not in _SELLERS:
+    if not (price_list := declaration(provider).price_list):
         return None
-    from genai_prices.data_snapshot import get_snapshot
+    import genai_prices
 
     try:
-        return get_snapshot().find_provider_model(name, None, _SELLERS[provider], None)
+        return genai_prices.calc_price(genai_prices.Usage(**counts), name, provider_id=price_list)
     except LookupError:
         return None

@@ -7,11 +7,12 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextvars import ContextVar
 from typing import TypeVar
 
+from flue_client.core.backoff import Backoff
 from flue_client.core.errors import ModelError
 from flue_client.events import Events, ModelRequested, ModelUsed, Note, TextDelta
-from flue_client.models.base import Provider, Reply, Request, TransientError, tuning
+from flue_client.models.base import ModelReply, ModelRequest, Provider, TransientError, tuning
 from flue_client.models.pricing import context_window, priced
-from flue_client.models.providers import check_server_tools, open_provider
+from flue_client.models.providers import check_server_tools, open_provider, provider_of
 
 T = TypeVar("T")
 
@@ -19,7 +20,7 @@ ATTEMPTS = 8
 LONGEST_RETRY_AFTER = 300.0
 CACHE_SECONDS = 300.0
 
-Route = Callable[[Request], Awaitable[Reply]]
+Route = Callable[[ModelRequest], Awaitable[ModelReply]]
 batch_route: ContextVar[Route | None] = ContextVar("batch_route", default=None)
 """Inside `map(batch=True)`: takes each request in place of the provider."""
 
@@ -35,7 +36,7 @@ class Models:
         self._successes = 0
 
     def provider(self, model: str) -> Provider:
-        name = model.partition("/")[0]
+        name = provider_of(model)
         if name not in self._providers:
             self._providers[name] = self._open(name)
         return self._providers[name]
@@ -52,12 +53,12 @@ class Models:
         """Whether an exact repeat of an earlier attempt's request gets the reply it paid for."""
         return batch_route.get() is not None
 
-    async def complete(self, request: Request) -> Reply:
+    async def complete(self, request: ModelRequest) -> ModelReply:
         """Get the model's whole reply."""
         check_server_tools(request)
         return await (batch_route.get() or self.stream)(request)
 
-    async def stream(self, request: Request) -> Reply:
+    async def stream(self, request: ModelRequest) -> ModelReply:
         """Get the reply straight from the provider, and emit its text as it arrives."""
         begun = asyncio.Event()
         try:
@@ -86,7 +87,7 @@ class Models:
                 self._successes += 1
                 return result
 
-    async def _await_shared_prefixes(self, request: Request, begun: asyncio.Event) -> None:
+    async def _await_shared_prefixes(self, request: ModelRequest, begun: asyncio.Event) -> None:
         """A prefix is in the cache once a reply begins, so one request goes ahead of its like."""
         first, *later = request.messages
         prefix = (request.model, *request.system, *(tool["name"] for tool in request.tools))
@@ -101,7 +102,7 @@ class Models:
             if leader is not begun and not later:
                 await leader.wait()
 
-    async def _attempt(self, request: Request, begun: asyncio.Event) -> Reply:
+    async def _attempt(self, request: ModelRequest, begun: asyncio.Event) -> ModelReply:
         held = ""
 
         def progress(text: str) -> None:
@@ -114,7 +115,7 @@ class Models:
                 held = ""
 
         self._events.emit(ModelRequested(request.model))
-        reply = Reply()
+        reply = ModelReply()
         try:
             await self.provider(request.model).send(request, reply, progress)
             if held and reply.stop_reason:
@@ -138,7 +139,7 @@ class Models:
             await asyncio.sleep(delay)
 
 
-def check_finished(request: Request, reply: Reply) -> Reply:
+def check_finished(request: ModelRequest, reply: ModelReply) -> ModelReply:
     if reply.stop_reason in (None, "server_timeout", "schema_enforcement_failed"):
         reason = reply.stop_reason or "the stream was cut"
         raise TransientError(f"{request.model} did not finish its reply ({reason}).")
@@ -146,8 +147,6 @@ def check_finished(request: Request, reply: Reply) -> Reply:
 
 
 def pauses() -> Iterator[float]:
-    """From half a second up to half a minute."""
-    pause = first = tuning("FLUE_RETRY_DELAY", 0.5)
-    while True:
-        yield pause * random.uniform(0.75, 1)
-        pause = min(pause * 2, first * 60)
+    """The pauses between attempts: by default, from half a second up to half a minute."""
+    first = tuning("FLUE_RETRY_DELAY", 0.5)
+    return Backoff(first, longest=first * 60).pauses()

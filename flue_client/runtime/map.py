@@ -22,7 +22,7 @@ from flue_client.core.signatures import Returns, call_function
 from flue_client.core.terminal import one_line
 from flue_client.engine.steps import Step, Steps
 from flue_client.events import MapStarted, Stopped
-from flue_client.models.base import Reply, Request
+from flue_client.models.base import ModelReply, ModelRequest
 from flue_client.models.budget import BudgetSpent
 from flue_client.models.service import batch_route
 from flue_client.project.tracebacks import describe
@@ -176,7 +176,7 @@ def check_worktree_allowed() -> None:
 async def _in_batches(batches: Batches) -> AsyncIterator[None]:
     """Sends the block's model requests in batches, whose hours count against no call's timeout."""
 
-    async def route(request: Request) -> Reply:
+    async def route(request: ModelRequest) -> ModelReply:
         with off_the_clock():
             return await batches.complete(request, while_waiting=_slots_released)
 

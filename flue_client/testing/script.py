@@ -12,7 +12,7 @@ from flue_client.core.errors import ModelError
 from flue_client.core.terminal import one_line
 from flue_client.core.usage import usage_from
 from flue_client.events import Event, Stopped, current_step
-from flue_client.models.base import Reply, Request, text_block
+from flue_client.models.base import ModelReply, ModelRequest, text_block
 from flue_client.project.skills import SKILLS_FOLDER
 from flue_client.report.steps import StepNode, StepTree
 from flue_client.sandbox import ShellResult
@@ -100,7 +100,9 @@ class Script:
         queue = _best_match(self._commands, command)
         return queue.take() if queue else None
 
-    async def send(self, request: Request, reply: Reply, progress: Callable[[str], None]) -> None:
+    async def send(
+        self, request: ModelRequest, reply: ModelReply, progress: Callable[[str], None]
+    ) -> None:
         system = [text_block(text) for text in request.system]
         body = {"system": system, "messages": list(request.messages), "tools": request.tools}
         asked = Asked({"model": request.model_id, **body})

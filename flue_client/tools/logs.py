@@ -75,7 +75,7 @@ _SECONDS = re.compile(r"\([\d.]+s\)")
 
 
 @dataclass(frozen=True)
-class Failure:
+class FailedTest:
     """A test runner's report on one test, as line numbers from 0."""
 
     lines: range
@@ -94,13 +94,13 @@ class Log:
         passes = sum(bool(_PASSED.match(line[:_LOOKED_AT])) for line in self.lines[-100:])
         return passes > 50 or bool(_VERDICT.search(ending))
 
-    def failures(self) -> Iterator[Failure]:
+    def failures(self) -> Iterator[FailedTest]:
         seen = set()
         for heading in itertools.islice(self._find(_HEADING), MOST_FAILURES):
             lines = self._report(heading)
             gist = sorted({heading, lines.start, *self._gist(lines)})
             said = _SECONDS.sub("", "".join(map(self._start, gist)))
-            yield Failure(lines, gist, repeated=said in seen)
+            yield FailedTest(lines, gist, repeated=said in seen)
             seen.add(said)
 
     def troubles(self) -> Iterator[int]:

@@ -11,14 +11,14 @@ from typing import Any
 import httpx2
 import openai
 
-from flue_client.core.errors import ConfigError, FlueError, ModelError
+from flue_client.core.errors import FlueError, ModelError
 from flue_client.core.usage import Usage
 from flue_client.models.base import (
     Block,
     ConnectionLost,
     Message,
-    Reply,
-    Request,
+    ModelReply,
+    ModelRequest,
     TransientError,
     text_block,
 )
@@ -29,23 +29,17 @@ _STOP_REASONS = {"length": "max_tokens", "content_filter": "refusal"}
 _BYTES_PER_TOKEN = 4
 
 
-class OpenAIProvider:
-    def __init__(self) -> None:
-        key, url = (
-            os.environ.get(f"OPENAI_{name}", "").strip() for name in ("API_KEY", "BASE_URL")
-        )
-        if not (key or url):
-            raise ConfigError(
-                "There is no OpenAI credential; set OPENAI_API_KEY, or OPENAI_BASE_URL for a "
-                "server that needs none."
-            )
-        self._client = openai.AsyncOpenAI(
-            api_key=key or "none", base_url=url or "https://api.openai.com/v1", **client_options()
-        )
+class ChatCompletionsApi:
+    """A `Provider` for any service that speaks this protocol."""
 
-    async def send(self, request: Request, reply: Reply, progress: Callable[[str], None]) -> None:
+    def __init__(self, url: str, key: str) -> None:
+        self._client = openai.AsyncOpenAI(base_url=url, api_key=key, **client_options())
+
+    async def send(
+        self, request: ModelRequest, reply: ModelReply, progress: Callable[[str], None]
+    ) -> None:
         body = _body(request)
-        assembler = _Assembler(progress)
+        assembler = _ChunkAssembler(progress)
         try:
             stream = await self._client.post(
                 "/chat/completions",
@@ -69,7 +63,7 @@ class OpenAIProvider:
         await self._client.close()
 
 
-def _body(request: Request) -> dict[str, Any]:
+def _body(request: ModelRequest) -> dict[str, Any]:
     system = {"role": "system", "content": "\n\n".join(request.system)}
     body = {
         "model": request.model_id,
@@ -127,7 +121,7 @@ def _call(block: Block) -> Block:
     return {"id": block["id"], "type": "function", "function": function}
 
 
-class _Assembler:
+class _ChunkAssembler:
     """Builds a reply from the chunks of its stream."""
 
     def __init__(self, progress: Callable[[str], None]) -> None:
@@ -161,7 +155,7 @@ class _Assembler:
         call["name"] = function.get("name") or call["name"]
         call["arguments"] += function.get("arguments") or ""
 
-    def conclude(self, reply: Reply) -> None:
+    def conclude(self, reply: ModelReply) -> None:
         if self._refusal or self._finish in _STOP_REASONS:
             reply.stop_reason = _STOP_REASONS.get(self._finish or "", "refusal")
             reply.refusal = self._refusal[:200] or self._finish

@@ -4,26 +4,25 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
 from typing import Any
 
 import anthropic
 import httpx2
 from pydantic_core import to_json
 
-from flue_client.core.errors import ConfigError, ModelError
+from flue_client.core.errors import ModelError
 from flue_client.core.usage import usage_from
 from flue_client.models.base import (
     Block,
     ConnectionLost,
-    Reply,
-    Request,
+    ModelReply,
+    ModelRequest,
     TransientError,
     text_block,
 )
 from flue_client.models.failures import error_text, http_error
-from flue_client.models.federation import actions_credentials
-from flue_client.models.transport import client_options
 
 # The most that every current model accepts. Only what is written is billed.
 MAX_OUTPUT_TOKENS = 64_000
@@ -45,26 +44,21 @@ Place = tuple[int, int]
 """The index of a message, and of a block in it."""
 
 
-def anthropic_api() -> AnthropicProvider:
-    try:
-        client = anthropic.AsyncAnthropic(credentials=actions_credentials(), **client_options())
-    except anthropic.AnthropicError as error:
-        raise ConfigError(f"Signing in to Anthropic failed: {error}") from None
-    headers = {name.lower() for name in client.default_headers}
-    if not (client.api_key or client.credentials or headers & {"authorization", "x-api-key"}):
-        raise ConfigError(
-            "There is no Anthropic credential; set ANTHROPIC_API_KEY in the environment or in .env."
-        )
-    return AnthropicProvider(client)
+@dataclass(frozen=True)
+class MessagesApi:
+    """A `Provider` for any service that speaks this protocol."""
 
+    client: Any
+    """One of the SDK's asynchronous clients."""
+    drop_token: Callable[[], bool] = lambda: False
+    """Called after a 401. Returns whether the next request gets a new token."""
+    explain_sign_in: Callable[[], AbstractContextManager[None]] = nullcontext
+    """Surrounds each request, to raise a cloud library's errors as `ConfigError`."""
 
-class AnthropicProvider:
-    def __init__(self, client: Any) -> None:
-        """Takes any of the SDK's asynchronous clients."""
-        self.client = client
-
-    async def send(self, request: Request, reply: Reply, progress: Callable[[str], None]) -> None:
-        assembler = _Assembler(reply, progress)
+    async def send(
+        self, request: ModelRequest, reply: ModelReply, progress: Callable[[str], None]
+    ) -> None:
+        assembler = _EventAssembler(reply, progress)
         with translated(request.model):
             # Plain dicts: history needs no SDK objects, and building them is most of a turn's work.
             stream = await self.call(
@@ -86,22 +80,19 @@ class AnthropicProvider:
         return {"body": body}  # The clouds' clients rewrite it.
 
     async def call(self, method: str, path: str, **options: Any) -> Any:
-        try:
+        with self.explain_sign_in():
+            try:
+                return await getattr(self.client, method)(path, **options)
+            except anthropic.AuthenticationError:
+                if not self.drop_token():
+                    raise
             return await getattr(self.client, method)(path, **options)
-        except anthropic.AuthenticationError:
-            if not self.drop_token():
-                raise
-        return await getattr(self.client, method)(path, **options)
-
-    def drop_token(self) -> bool:
-        """After a 401: whether the next request gets a new token. The SDK drops its own."""
-        return getattr(self.client, "credentials", None) is not None
 
     async def close(self) -> None:
         await self.client.close()
 
 
-def request_body(request: Request, marks: Iterable[Place], **lifetime: str) -> dict[str, Any]:
+def request_body(request: ModelRequest, marks: Iterable[Place], **lifetime: str) -> dict[str, Any]:
     """With cache markers on the shared part of the system prompt and at `marks`."""
     marker = {"cache_control": {"type": "ephemeral", **lifetime}}
     shared, *others = map(text_block, request.system)
@@ -120,7 +111,7 @@ def request_body(request: Request, marks: Iterable[Place], **lifetime: str) -> d
     return body | {"output_config": {"effort": request.effort}} if request.effort else body
 
 
-def _worth_caching(request: Request) -> Iterator[Place]:
+def _worth_caching(request: ModelRequest) -> Iterator[Place]:
     """The task's text, which the items of a map share, and the last two user messages.
 
     The earlier of the two finds the previous entry however many blocks lie between them.
@@ -134,10 +125,10 @@ def _worth_caching(request: Request) -> Iterator[Place]:
                 yield index, -1
 
 
-class _Assembler:
+class _EventAssembler:
     """Builds a reply from the events of its stream."""
 
-    def __init__(self, reply: Reply, progress: Callable[[str], None]) -> None:
+    def __init__(self, reply: ModelReply, progress: Callable[[str], None]) -> None:
         self._reply = reply
         self._progress = progress
         self._counts: dict[str, Any] = {}
@@ -186,7 +177,7 @@ class _Assembler:
         conclude(self._reply, list(self._blocks.values()), self._stop)
 
 
-def conclude(reply: Reply, content: list[Block], stop: dict[str, Any]) -> None:
+def conclude(reply: ModelReply, content: list[Block], stop: dict[str, Any]) -> None:
     reply.content = content
     reply.stop_reason = stop.get("stop_reason")
     reply.refusal = (stop.get("stop_details") or {}).get("category")

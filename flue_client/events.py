@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeVar
 
 from flue_client.core.errors import FlueError
+from flue_client.core.messages import Block, Message
 from flue_client.core.secrets import Secrets
 from flue_client.core.usage import Usage
 
@@ -108,7 +109,7 @@ class TextDelta(Event):
 class MessageAdded(Event):
     """A message joined a conversation's history."""
 
-    message: dict[str, Any]
+    message: Message
     restart: bool = False
     """Whether it replaces the history so far, as a summary does."""
     paused: bool = False
@@ -154,7 +155,7 @@ class ToolStarted(Event):
 class ToolFinished(Event):
     call_id: str
     name: str
-    content: str | list[dict[str, Any]]
+    content: str | list[Block]
     is_error: bool
     state: dict[str, Any] | None = None
     """The values of an agent's state that the call set."""

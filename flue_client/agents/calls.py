@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 from flue_client.agents.limits import Limits
 from flue_client.core.errors import LimitError, nearest
+from flue_client.core.messages import ToolCall
 from flue_client.core.terminal import as_displayed
 from flue_client.events import Event, Stopped, ToolFinished, ToolStarted, current_call
-from flue_client.models.base import Block
 from flue_client.tools.base import Content, Tool, ToolError
 from flue_client.tools.output import shorten
 from flue_client.workspace.workspace import Workspace
@@ -23,14 +23,14 @@ class ToolRunner:
     limits: Limits
     record: Callable[[Event], None]
 
-    def read_only(self, call: Block) -> bool:
+    def read_only(self, call: ToolCall) -> bool:
         return any(tool.name == call["name"] and tool.read_only for tool in self.tools)
 
-    def repeatable(self, call: Block) -> bool:
+    def repeatable(self, call: ToolCall) -> bool:
         resumes = any(tool.name == call["name"] and tool.resumes for tool in self.tools)
         return resumes or self.read_only(call)
 
-    async def run(self, calls: Sequence[Block]) -> bool:
+    async def run(self, calls: Sequence[ToolCall]) -> bool:
         """Reads run side by side, and changes in their order. Returns whether all succeeded."""
         outcomes = []
         for read_only, run in itertools.groupby(calls, self.read_only):
@@ -44,7 +44,7 @@ class ToolRunner:
                     outcomes.append(not result.is_error)
         return all(outcomes)
 
-    async def _run(self, call: Block) -> ToolFinished:
+    async def _run(self, call: ToolCall) -> ToolFinished:
         self.record(ToolStarted(call["id"], call["name"], call["input"]))
         tool = next((tool for tool in self.tools if tool.name == call["name"]), None)
         changes = tool is not None and not tool.read_only
@@ -59,7 +59,7 @@ class ToolRunner:
             self.limits.progressed()
         return ToolFinished(call["id"], call["name"], content, failed)
 
-    async def _attempt(self, tool: Tool | None, call: Block) -> tuple[Content, bool]:
+    async def _attempt(self, tool: Tool | None, call: ToolCall) -> tuple[Content, bool]:
         if tool is None:
             hint = nearest(call["name"], ["finish", "give_up", *(t.name for t in self.tools)])
             return f"There is no tool {call['name']!r}{hint}", True

@@ -4,14 +4,8 @@ import json
 from dataclasses import replace
 
 from flue_client.core.errors import ModelError
-from flue_client.models.base import (
-    Block,
-    ContextFull,
-    Message,
-    ModelReply,
-    ModelRequest,
-    text_block,
-)
+from flue_client.core.messages import Block, Message, text_block
+from flue_client.models.base import ContextFull, ModelReply, ModelRequest
 from flue_client.models.service import Models
 
 COMPACT_AT = 0.8
@@ -24,7 +18,7 @@ _ASK = (
 async def summarise(models: Models, request: ModelRequest, tokens: int) -> str:
     """Ask within the conversation, which is cached; failing that, show ever less of it as text."""
     *earlier, last = request.messages
-    asked = {**last, "content": [*last["content"], text_block(_ASK)]}
+    asked: Message = {**last, "content": [*last["content"], text_block(_ASK)]}
     attempts = [[*earlier, asked]] if last["role"] == "user" else []
     transcript = _transcript(request.messages)
     for share in (2, 4, 16):
@@ -44,7 +38,7 @@ async def summarise(models: Models, request: ModelRequest, tokens: int) -> str:
 def _text(reply: ModelReply) -> str:
     if reply.stop_reason != "end_turn":
         return ""
-    return "".join(block.get("text", "") for block in reply.content).strip()
+    return "".join(block["text"] for block in reply.content if block["type"] == "text").strip()
 
 
 def _transcript(messages: list[Message]) -> str:
@@ -56,13 +50,12 @@ def _transcript(messages: list[Message]) -> str:
 
 
 def _describe(block: Block) -> str:
-    match block:
-        case {"type": "text", "text": str(text)}:
-            return text
-        case {"type": "tool_use"}:
-            return f"{block['name']}({json.dumps(block['input'], ensure_ascii=False)})"
-        case {"type": "tool_result", "content": str(text)}:
-            return text
+    if block["type"] == "text":
+        return block["text"]
+    if block["type"] == "tool_use":
+        return f"{block['name']}({json.dumps(block['input'], ensure_ascii=False)})"
+    if block["type"] == "tool_result" and isinstance(block["content"], str):
+        return block["content"]
     return ""
 
 

@@ -3,8 +3,16 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from flue_client.core.messages import (
+    Block,
+    Message,
+    Role,
+    ToolCall,
+    ToolResult,
+    estimate_tokens,
+    text_block,
+)
 from flue_client.events import Event, MessageAdded, SetupChanged, ToolFinished, ToolStarted
-from flue_client.models.base import Block, Message, estimate_tokens, text_block
 
 CHANGES = (MessageAdded, SetupChanged, ToolFinished, ToolStarted)
 ENDINGS = ("finish", "give_up")
@@ -39,9 +47,12 @@ class Conversation:
             case ToolStarted():
                 self.started_calls.add(event.call_id)
             case ToolFinished():
-                result = {"type": "tool_result", "tool_use_id": event.call_id}
-                flag = {"is_error": True} if event.is_error else {}
-                self._append("user", [{**result, "content": event.content, **flag}])
+                result = ToolResult(
+                    type="tool_result", tool_use_id=event.call_id, content=event.content
+                )
+                if event.is_error:
+                    result["is_error"] = True
+                self._append("user", [result])
                 self.state |= event.state or {}
             case SetupChanged():
                 if self.setup and _binding(self.setup) != _binding(event):
@@ -49,7 +60,7 @@ class Conversation:
                 self.setup = event
 
     @property
-    def open_calls(self) -> list[Block]:
+    def open_calls(self) -> list[ToolCall]:
         """The tool calls of the last reply that have no result yet."""
         blocks = [block for message in self.messages[-2:] for block in message["content"]]
         answered = {block.get("tool_use_id") for block in blocks}
@@ -91,7 +102,7 @@ class Conversation:
                 parts.clear()  # Remarks ahead of a web search are not the answer.
         return "".join(parts)
 
-    def _append(self, role: str, blocks: list[Block]) -> None:
+    def _append(self, role: Role, blocks: list[Block]) -> None:
         self.tokens += estimate_tokens(blocks)
         if self.messages and self.messages[-1]["role"] == role:
             blocks = [*self.messages.pop()["content"], *blocks]

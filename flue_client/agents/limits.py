@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from flue_client.core.errors import LimitError
-from flue_client.models.base import Block
+from flue_client.core.messages import ToolCall
 from flue_client.models.budget import WARN_AT, Budget
 
 MAX_TURNS = 200
@@ -48,7 +48,7 @@ class Limits:
         """Something changed, so a call that failed may now work."""
         self._failures.clear()
 
-    def failed(self, call: Block) -> str:
+    def failed(self, call: ToolCall) -> str:
         """Count a failing call. Returns advice to add to its error."""
         key = json.dumps([call["name"], call["input"]], sort_keys=True)
         self._failures[key] += 1

@@ -13,8 +13,9 @@ from flue_client.agents.limits import Limits
 from flue_client.agents.results import FINISH, GIVE_UP, Accepted, Expected
 from flue_client.core.errors import GaveUp, ModelError, ResultError, field_errors
 from flue_client.core.keys import digest
+from flue_client.core.messages import Block, Message, ToolCall, ToolDefinition, text_block
 from flue_client.events import Event, MessageAdded, Note, OutputSaved, SetupChanged, ToolFinished
-from flue_client.models.base import Block, ContextFull, Effort, ModelReply, ModelRequest, text_block
+from flue_client.models.base import ContextFull, Effort, ModelReply, ModelRequest
 from flue_client.models.service import Models
 from flue_client.tools.base import Tool
 from flue_client.workspace.workspace import Workspace
@@ -115,7 +116,7 @@ class Loop:
             case "end_turn" | "stop_sequence" | "tool_use" | "pause_turn" | "compaction":
                 paused = reply.stop_reason in ("pause_turn", "compaction")
                 if content := _storable(reply.content):
-                    message = {"role": "assistant", "content": content}
+                    message = Message(role="assistant", content=content)
                     self._record(MessageAdded(message, paused=paused, tokens=reply.usage.tokens))
                 else:
                     self._remind()
@@ -147,7 +148,7 @@ class Loop:
         if len(self.conversation.messages) > 1:
             self._notices.append(_RESUMED)
 
-    def _finish(self, call: Block) -> Accepted | None:
+    def _finish(self, call: ToolCall) -> Accepted | None:
         """An accepted call stays unanswered, so that a resumed run finds the result in it."""
         if self.conversation.has_news:
             self._answer(call, "Look at the results of your other calls first, then finish.")
@@ -225,7 +226,7 @@ class Loop:
         if blocks:
             self._record(MessageAdded({"role": "user", "content": list(blocks)}))
 
-    def _answer(self, call: Block, text: str) -> None:
+    def _answer(self, call: ToolCall, text: str) -> None:
         self._record(ToolFinished(call["id"], call["name"], text, is_error=True))
 
     def _record(self, event: Event) -> None:
@@ -237,7 +238,7 @@ class Loop:
             self.on_change(event)
 
 
-def _definitions(setup: Setup) -> list[Block]:
+def _definitions(setup: Setup) -> list[ToolDefinition]:
     return [*(tool.definition for tool in setup.tools), FINISH, GIVE_UP]
 
 
@@ -251,6 +252,6 @@ def _storable(content: list[Block]) -> list[Block]:
     for block in content:
         if block["type"] != "text" or block["text"].strip():
             kept.append(block)
-        elif kept and kept[-1]["type"] == "text":
-            kept[-1] = {**kept[-1], "text": kept[-1]["text"] + block["text"]}
+        elif kept and (last := kept[-1])["type"] == "text":
+            kept[-1] = {**last, "text": last["text"] + block["text"]}
     return kept if any("thinking" not in block["type"] for block in kept) else []

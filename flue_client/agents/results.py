@@ -16,10 +16,11 @@ from pydantic import (
 )
 
 from flue_client.core.errors import ConfigError
+from flue_client.core.messages import ToolDefinition
 from flue_client.core.signatures import LeanSchema
 
 # The same for every result type, so that all steps share one cached prefix.
-FINISH = {
+FINISH: ToolDefinition = {
     "name": "finish",
     "description": "Hand in the result, when the task gives a schema for one.",
     "input_schema": {
@@ -28,7 +29,7 @@ FINISH = {
         "required": ["result"],
     },
 }
-GIVE_UP = {
+GIVE_UP: ToolDefinition = {
     "name": "give_up",
     "description": "Say why the task cannot be done.",
     "input_schema": {

@@ -21,10 +21,10 @@ from flue_client.agents.transcript import Transcript, Transcripts
 from flue_client.core.errors import ConfigError
 from flue_client.core.formatting import counted
 from flue_client.core.keys import digest
+from flue_client.core.messages import Message
 from flue_client.core.terminal import one_line
 from flue_client.engine.steps import Step, adapter
 from flue_client.events import Event, Note, current_step
-from flue_client.models.base import Message
 
 if TYPE_CHECKING:
     from typing_extensions import TypeForm
@@ -108,7 +108,7 @@ class Session:
             return copy.deepcopy(self._transcript.conversation().messages)
 
         async with self._turn():
-            return await self._steps.run(self._step("history"), read, adapter(list[Message]))
+            return await self._steps.run(self._step("history"), read, adapter(list[dict[str, Any]]))
 
     async def clear(self) -> None:
         """Delete the messages, the agent's state and the initial data."""

@@ -17,10 +17,10 @@ from flue_client.agents.loop import Loop, Setup, SetupSource
 from flue_client.agents.results import Accepted, expected
 from flue_client.agents.task import Options, Task
 from flue_client.core.errors import ConfigError
+from flue_client.core.messages import Block, text_block
 from flue_client.engine.resume import Resume
 from flue_client.engine.steps import Step, Steps
 from flue_client.events import Event
-from flue_client.models.base import Block, text_block
 from flue_client.models.budget import Budget
 from flue_client.models.images import image_block
 from flue_client.models.providers import full_name
@@ -103,7 +103,8 @@ class TaskRunner:
             earlier = keeper.begin(earlier) if keeper else earlier
             # What differs from item to item comes last, after the part that can be cached.
             bare = task.verbatim and wanted.is_text
-            blocks = [text_block(task.text if bare else f"{task.text}\n\n{wanted.request}")]
+            text = task.text if bare else f"{task.text}\n\n{wanted.request}"
+            blocks: list[Block] = [text_block(text)]
             blocks += [await self._image(image) for image in images]
             if arguments is not None:
                 files = self.workspace if can_open_files(first.tools) else None

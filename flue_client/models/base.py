@@ -1,19 +1,16 @@
-"""What the loop asks of a provider. History is Anthropic's message dicts everywhere."""
+"""What a provider is: its declaration, its requests and replies, and its errors."""
 
 import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import Literal, Protocol
 
 from flue_client.core.errors import ConfigError, ModelError
+from flue_client.core.messages import Block, Message, ToolDefinition
 from flue_client.core.usage import Usage
 
-Block = dict[str, Any]
-Message = dict[str, Any]
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
-
-_IMAGE_TOKENS = 1600
 
 
 @dataclass(frozen=True)
@@ -23,7 +20,7 @@ class ModelRequest:
     system: list[str]
     """The part that every step shares comes first."""
     messages: list[Message]
-    tools: list[dict[str, Any]]
+    tools: list[ToolDefinition]
     effort: Effort | None = None
     expects_more: bool = True
     """Whether a later request is likely to repeat this one, which makes caching it worthwhile."""
@@ -103,18 +100,3 @@ def tuning(variable: str, default: float) -> float:
     if not re.fullmatch(r"\d*\.?\d+", text) or not float(text):
         raise ConfigError(f"{variable} must be a number above 0, not {text!r}.")
     return float(text)
-
-
-def text_block(text: str) -> Block:
-    return {"type": "text", "text": text}
-
-
-def estimate_tokens(content: str | list[Block]) -> int:
-    if isinstance(content, str):
-        return len(content) // 3
-    return sum(
-        _IMAGE_TOKENS
-        if block["type"] == "image"
-        else estimate_tokens(block["content"] if block["type"] == "tool_result" else str(block))
-        for block in content
-    )

@@ -126,5 +126,5 @@ def _entries(requests: dict[str, ModelRequest]) -> dict[str, bytes]:
     return entries
 
 
-def _opening(request: ModelRequest) -> str | None:
-    return cast(str | None, request.messages[0]["content"][0].get("text"))
+def _opening(request: ModelRequest) -> object:
+    return request.messages[0]["content"][0].get("text")

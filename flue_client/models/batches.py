@@ -8,6 +8,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from flue_client.core.errors import ConfigError, LimitError, ModelError
 from flue_client.core.formatting import counted
 from flue_client.core.keys import digest
+from flue_client.core.messages import estimate_tokens, text_block
 from flue_client.core.usage import Usage
 from flue_client.events import (
     BatchBilled,
@@ -21,13 +22,7 @@ from flue_client.events import (
     Stopped,
     current_step,
 )
-from flue_client.models.base import (
-    ModelReply,
-    ModelRequest,
-    TransientError,
-    estimate_tokens,
-    text_block,
-)
+from flue_client.models.base import ModelReply, ModelRequest, TransientError
 from flue_client.models.batch_api import BatchApi, BatchResult
 from flue_client.models.budget import Budget
 from flue_client.models.deadline import job_deadline

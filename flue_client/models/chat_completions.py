@@ -5,23 +5,16 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import httpx2
 import openai
 
 from flue_client.core.errors import FlueError, ModelError
+from flue_client.core.messages import Block, Message, ToolCall, ToolDefinition, text_block
 from flue_client.core.usage import Usage
-from flue_client.models.base import (
-    Block,
-    ConnectionLost,
-    Message,
-    ModelReply,
-    ModelRequest,
-    TransientError,
-    text_block,
-)
+from flue_client.models.base import ConnectionLost, ModelReply, ModelRequest, TransientError
 from flue_client.models.failures import error_text, http_error
 from flue_client.models.transport import client_options
 
@@ -75,12 +68,12 @@ def _body(request: ModelRequest) -> dict[str, Any]:
     return body | {"reasoning_effort": request.effort} if request.effort else body
 
 
-def _function(tool: Block) -> Block:
-    described = {name: tool[name] for name in ("name", "description") if name in tool}
+def _function(tool: ToolDefinition) -> dict[str, Any]:
+    described = {key: value for key, value in tool.items() if key in ("name", "description")}
     return described | {"parameters": tool["input_schema"]}
 
 
-def _turns(message: Message) -> Iterator[Message]:
+def _turns(message: Message) -> Iterator[dict[str, Any]]:
     blocks = message["content"]
     if message["role"] == "assistant":
         calls = [_call(block) for block in blocks if block["type"] == "tool_use"]
@@ -93,7 +86,7 @@ def _turns(message: Message) -> Iterator[Message]:
             said.append(block)
             continue
         content = block["content"]
-        parts = [text_block(content)] if isinstance(content, str) else content
+        parts: list[Block] = [text_block(content)] if isinstance(content, str) else content
         # A tool's message takes text alone.
         said += [part for part in parts if part["type"] == "image"]
         text = "Error: " * block.get("is_error", False) + (_text(parts) or "The image follows.")
@@ -108,14 +101,14 @@ def _text(blocks: list[Block], between: str = "\n\n") -> str:
     return between.join(block["text"] for block in blocks if block["type"] == "text")
 
 
-def _part(block: Block) -> Block:
+def _part(block: Block) -> Mapping[str, Any]:
     if block["type"] != "image":
         return block
     url = "data:{media_type};base64,{data}".format_map(block["source"])
     return {"type": "image_url", "image_url": {"url": url}}
 
 
-def _call(block: Block) -> Block:
+def _call(block: ToolCall) -> dict[str, Any]:
     arguments = json.dumps(block["input"], ensure_ascii=False)
     function = {"name": block["name"], "arguments": arguments}
     return {"id": block["id"], "type": "function", "function": function}
@@ -177,7 +170,7 @@ class _ChunkAssembler:
         return Usage(1, len(sent) // _BYTES_PER_TOKEN, len(received) // _BYTES_PER_TOKEN)
 
 
-def _tool_use(call: dict[str, str]) -> Block:
+def _tool_use(call: dict[str, str]) -> ToolCall:
     """Broken arguments go to the tool, whose complaint lets the model mend them."""
     try:
         given = json.loads(call["arguments"] or "{}")

@@ -4,7 +4,7 @@ import base64
 import re
 
 from flue_client.core.errors import ConfigError
-from flue_client.models.base import Block
+from flue_client.core.messages import ImageBlock
 
 MAX_IMAGE_BYTES = 3_750_000  # 5 MB once encoded.
 MAX_PNG_SIDE = 8000
@@ -22,7 +22,7 @@ def image_type(data: bytes) -> str | None:
     return next((kind for kind, start in _SIGNATURES.items() if re.match(start, data)), None)
 
 
-def image_block(data: bytes, name: str) -> Block:
+def image_block(data: bytes, name: str) -> ImageBlock:
     kind = image_type(data)
     if kind is None:
         raise ConfigError(f"{name} is not a PNG, JPEG, GIF or WebP image.")
@@ -30,5 +30,5 @@ def image_block(data: bytes, name: str) -> Block:
     sides = (data[16:20], data[20:24]) if kind == "image/png" else ()
     if len(data) > MAX_IMAGE_BYTES or any(int.from_bytes(side) > MAX_PNG_SIDE for side in sides):
         raise ConfigError(f"{name} is past 3.75 MB or 8,000 pixels a side; scale it down first.")
-    source = {"type": "base64", "media_type": kind, "data": base64.b64encode(data).decode()}
-    return {"type": "image", "source": source}
+    encoded = base64.b64encode(data).decode()
+    return {"type": "image", "source": {"type": "base64", "media_type": kind, "data": encoded}}

@@ -13,15 +13,9 @@ import httpx2
 from pydantic_core import to_json
 
 from flue_client.core.errors import ModelError
+from flue_client.core.messages import Block, text_block
 from flue_client.core.usage import usage_from
-from flue_client.models.base import (
-    Block,
-    ConnectionLost,
-    ModelReply,
-    ModelRequest,
-    TransientError,
-    text_block,
-)
+from flue_client.models.base import ConnectionLost, ModelReply, ModelRequest, TransientError
 from flue_client.models.failures import error_text, http_error
 
 # The most that every current model accepts. Only what is written is billed.
@@ -96,7 +90,7 @@ def request_body(request: ModelRequest, marks: Iterable[Place], **lifetime: str)
     """With cache markers on the shared part of the system prompt and at `marks`."""
     marker = {"cache_control": {"type": "ephemeral", **lifetime}}
     shared, *others = map(text_block, request.system)
-    messages = list(request.messages)
+    messages: list[Any] = list(request.messages)
     for index, position in marks:
         content = list(messages[index]["content"])
         content[position] = content[position] | marker
@@ -105,7 +99,7 @@ def request_body(request: ModelRequest, marks: Iterable[Place], **lifetime: str)
         "model": request.model_id,
         "max_tokens": MAX_OUTPUT_TOKENS,
         "tools": request.tools,
-        "system": [shared | marker, *others],
+        "system": [{**shared, **marker}, *others],
         "messages": messages,
     }
     return body | {"output_config": {"effort": request.effort}} if request.effort else body
@@ -132,7 +126,7 @@ class _EventAssembler:
         self._reply = reply
         self._progress = progress
         self._counts: dict[str, Any] = {}
-        self._blocks: dict[int, Block] = {}
+        self._blocks: dict[int, Any] = {}
         self._inputs: dict[int, list[str]] = {}
         self._stop: dict[str, Any] = {}
 

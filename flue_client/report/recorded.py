@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 from flue_client import events
 from flue_client.core.errors import ConfigError
+from flue_client.core.messages import Block
 from flue_client.core.terminal import as_displayed
 from flue_client.core.usage import Usage
 from flue_client.report.steps import StepNode, StepOutcome, StepTree
@@ -18,7 +19,7 @@ from flue_client.store.journal import read_journal
 from flue_client.store.logs import Locked, Store
 from flue_client.store.runs import log_of
 
-Content = list[dict[str, Any]]
+Content = list[Block]
 RunStatus = events.Status | Literal["running", "killed"]
 
 MARKS: dict[StepOutcome, str] = {"done": "✓", "failed": "✗", "unfinished": "…", "discarded": "↺"}
@@ -256,10 +257,10 @@ class RunReport:
     def _reply(self, step: ReportedStep, content: Content) -> None:
         turn = ReportedTurn(len(step.turns) + 1, self._usage_since_reply.pop(step, Usage()), [], [])
         for block in content:
-            if block["type"] in ("tool_use", "server_tool_use"):
+            if block["type"] == "tool_use" or block["type"] == "server_tool_use":
                 turn.calls.append(ReportedCall(block["name"], block["input"]))
                 self._calls[step, block["id"]] = turn.calls[-1]
-            elif call := self._calls.get((step, block.get("tool_use_id", ""))):
+            elif call := self._calls.get((step, str(block.get("tool_use_id")))):
                 call.content = _blocks(as_text(block.get("content")))
             elif block.get(block["type"]) != "" and block["type"] != "redacted_thinking":
                 turn.content.append(block)

@@ -1,43 +1,49 @@
 """The Message Batches API of the scripted model."""
 
-from __future__ import annotations
-
 import json
 import re
 import threading
 from collections import Counter
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from typing import TYPE_CHECKING, Any
+from typing import Protocol
 
 from flue_client.testing.http import Request, Response, json_response
-from flue_client.testing.turns import Fault
-
-if TYPE_CHECKING:
-    from flue_client.testing.model import FakeModel
+from flue_client.testing.turns import Fault, Json, Turn
 
 PATH = "/v1/messages/batches"
 _CUSTOM_ID = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 _COUNTS = ("processing", "succeeded", "errored", "canceled", "expired")
 
 
+class _ScriptedModel(Protocol):
+    """The part of `FakeModel` that answers a batch's entries."""
+
+    url: str
+
+    def next_id(self) -> str: ...
+    def refuse(self, status: int, message: str) -> Fault: ...
+    def respond(self, body: Json) -> Fault | tuple[Json, Turn]: ...
+    def error_body(self, fault: Fault) -> Json: ...
+
+
 @dataclass
-class Batch:
+class FakeBatch:
     id: str
-    entries: list[dict[str, Any]]
+    entries: list[Json]
     created: datetime = field(default_factory=lambda: datetime.now(UTC))
     polls: int = 0
-    results: list[dict[str, Any]] | None = None
+    results: list[Json] | None = None
 
 
 class FakeBatches:
-    """A batch ends when it is polled the second time.
+    """Serves the batch endpoints. A batch ends when it is polled the second time.
 
     A scripted `Fault` makes an entry fail, and a `Turn` that `breaks` makes it expire.
     """
 
-    def __init__(self, model: FakeModel) -> None:
-        self.submitted: list[Batch] = []
+    def __init__(self, model: _ScriptedModel) -> None:
+        self.submitted: list[FakeBatch] = []
         self.held = False
         """While this is set, no batch ends."""
         self.answers_to_lose = 0
@@ -68,7 +74,7 @@ class FakeBatches:
                     return Response(200, lines.encode(), {"Content-Type": "application/binary"})
         return Fault(404, f"Not found: {request.method} {request.path}")
 
-    def _create(self, entries: list[dict[str, Any]] | None) -> Response | Fault:
+    def _create(self, entries: list[Json] | None) -> Response | Fault:
         if not entries or len(entries) > 100_000:
             return self._model.refuse(400, "requests: must hold 1 to 100,000 items")
         names = {entry.get("custom_id", "") for entry in entries}
@@ -78,13 +84,13 @@ class FakeBatches:
             )
         if any("params" not in entry or entry["params"].get("stream") for entry in entries):
             return self._model.refuse(400, "params: required, and streaming is not supported")
-        self.submitted.append(batch := Batch(f"msgbatch_{self._model.next_id()}", entries))
+        self.submitted.append(batch := FakeBatch(f"msgbatch_{self._model.next_id()}", entries))
         if self.answers_to_lose:
             self.answers_to_lose -= 1
             raise ConnectionAbortedError
         return json_response(self._shown(batch))
 
-    def _poll(self, batch: Batch) -> None:
+    def _poll(self, batch: FakeBatch) -> None:
         batch.polls += 1
         if batch.results is None and batch.polls > 1 and not self.held:
             batch.results = [
@@ -92,14 +98,14 @@ class FakeBatches:
                 for entry in batch.entries
             ]
 
-    def _result(self, params: dict[str, Any]) -> dict[str, Any]:
+    def _result(self, params: Json) -> Json:
         outcome = self._model.respond(params)
         if isinstance(outcome, Fault):
             return {"type": "errored", "error": self._model.error_body(outcome)}
         message, turn = outcome
         return {"type": "expired"} if turn.breaks else {"type": "succeeded", "message": message}
 
-    def _shown(self, batch: Batch) -> dict[str, Any]:
+    def _shown(self, batch: FakeBatch) -> Json:
         counts = Counter(line["result"]["type"] for line in batch.results or ())
         counts["processing"] = 0 if batch.results else len(batch.entries)
         return {

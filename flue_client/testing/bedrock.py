@@ -12,8 +12,8 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 from flue_client.testing.http import Request, Response, json_response
-from flue_client.testing.model import FakeModel, WireEvent
-from flue_client.testing.turns import Fault
+from flue_client.testing.model import FakeModel
+from flue_client.testing.turns import Fault, Json
 
 ACCESS_KEY, SECRET_KEY = "AKIAMADEUPFORTESTS00", "made-up-secret-key-for-tests"
 REGION = "us-east-1"
@@ -68,7 +68,7 @@ class FakeBedrock(FakeModel):
         headers = {"x-amzn-ErrorType": kind, **fault.headers}
         return json_response({"message": fault.message}, fault.status, headers)
 
-    def encode(self, event: WireEvent) -> bytes:
+    def encode(self, event: Json) -> bytes:
         if event["type"] == "error":
             kind = {":message-type": "exception", ":exception-type": "modelStreamErrorException"}
             return _frame(kind, {"message": event["error"]["message"]})

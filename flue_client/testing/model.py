@@ -7,12 +7,9 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from flue_client.models.base import Block, Message
 from flue_client.testing import batches, rules
 from flue_client.testing.http import FakeServer, Request, Response, json_response
-from flue_client.testing.turns import Asked, Fault, Move, Scripted, Turn
-
-WireEvent = dict[str, Any]
+from flue_client.testing.turns import Asked, Fault, Json, Move, Scripted, Turn
 
 API_KEY = "sk-ant-made-up-key-for-tests"
 MAX_REQUEST_BYTES = 32_000_000
@@ -40,7 +37,7 @@ class FakeModel(FakeServer):
         self.requests: list[Asked] = []
         self.refused: list[str] = []
         """Why requests were refused, unscripted ones included."""
-        self.billed: list[dict[str, Any]] = []
+        self.billed: list[Json] = []
         """The `usage` of each reply."""
         self.otherwise: Callable[[Asked], Move] | None = None
         """Answers the requests that no script has a turn for."""
@@ -91,7 +88,7 @@ class FakeModel(FakeServer):
             return self.refuse(413, "Request exceeds the maximum size")
         return self.answer(request.json())
 
-    def answer(self, body: dict[str, Any]) -> Response | Fault:
+    def answer(self, body: Json) -> Response | Fault:
         if isinstance(outcome := self.respond(body), Fault):
             return outcome
         message, turn = outcome
@@ -103,7 +100,7 @@ class FakeModel(FakeServer):
         self.tokens.append(token := f"made-up-access-token-{self.next_id()}")
         return json_response({"access_token": token, "token_type": "Bearer", "expires_in": 3600})
 
-    def _exchange(self, grant: dict[str, Any]) -> Response | Fault:
+    def _exchange(self, grant: Json) -> Response | Fault:
         if not all(map(grant.get, ("assertion", "federation_rule_id", "organization_id"))):
             return self.refuse(400, "invalid_request")
         if grant["assertion"] in self.exchanged:
@@ -118,7 +115,7 @@ class FakeModel(FakeServer):
         self.refused.append(message)
         return Fault(status, message)
 
-    def respond(self, body: dict[str, Any]) -> Fault | tuple[dict[str, Any], Turn]:
+    def respond(self, body: Json) -> Fault | tuple[Json, Turn]:
         """Check a Messages request, and make the message that the script has for it."""
         if not body.get("messages") or "model" not in body:
             return self.refuse(400, "model and messages are required")
@@ -151,15 +148,13 @@ class FakeModel(FakeServer):
             return self.refuse(400, f"No turn is scripted for: {task[:200]}")
         return move(asked) if callable(move) else move
 
-    def _message(
-        self, model: str, turn: Turn, counts: dict[str, int], signature: str
-    ) -> dict[str, Any]:
+    def _message(self, model: str, turn: Turn, counts: dict[str, int], signature: str) -> Json:
         content = [
             {"id": f"toolu_{self.next_id()}", **block} if "input" in block else block
             for block in turn.blocks
         ]
         calls = any(block["type"] == "tool_use" for block in content)
-        usage: dict[str, Any] = {**counts, "output_tokens": len(json.dumps(content)) // 4}
+        usage: Json = {**counts, "output_tokens": len(json.dumps(content)) // 4}
         if searches := sum(block["type"] == "web_search_tool_result" for block in content):
             usage["server_tool_use"] = {"web_search_requests": searches}
         usage |= turn.usage
@@ -179,7 +174,7 @@ class FakeModel(FakeServer):
             "usage": usage,
         }
 
-    def _stream(self, message: Message, turn: Turn) -> Iterator[bytes]:
+    def _stream(self, message: Json, turn: Turn) -> Iterator[bytes]:
         yield b"".join(map(self.encode, self.opening_events(message)))
         match turn.breaks:
             case "error":
@@ -191,7 +186,7 @@ class FakeModel(FakeServer):
             case None:
                 yield b"".join(map(self.encode, self.closing_events(message)))
 
-    def opening_events(self, message: Message) -> Iterator[WireEvent]:
+    def opening_events(self, message: Json) -> Iterator[Json]:
         usage = {**message["usage"], "output_tokens": 1}
         opening = {**message, **dict.fromkeys(_ENDING), "content": [], "usage": usage}
         yield _event("message_start", message=opening)
@@ -199,15 +194,15 @@ class FakeModel(FakeServer):
         for index, block in enumerate(message["content"]):
             yield from _block_events(index, block, cut=message["stop_reason"] == "max_tokens")
 
-    def closing_events(self, message: Message) -> Iterator[WireEvent]:
+    def closing_events(self, message: Json) -> Iterator[Json]:
         ending = {name: message[name] for name in _ENDING}
         yield _event("message_delta", delta=ending, usage=message["usage"])
         yield _event("message_stop")
 
-    def encode(self, event: WireEvent) -> bytes:
+    def encode(self, event: Json) -> bytes:
         return f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode()
 
-    def error_body(self, fault: Fault) -> dict[str, Any]:
+    def error_body(self, fault: Fault) -> Json:
         error = {"type": _ERROR_TYPES.get(fault.status, "api_error"), "message": fault.message}
         details = {"details": {"error_code": fault.code}} if fault.code else {}
         return {"type": "error", "error": error | details}
@@ -216,9 +211,9 @@ class FakeModel(FakeServer):
         return json_response(self.error_body(fault), fault.status, fault.headers)
 
 
-def _block_events(index: int, block: Block, *, cut: bool) -> Iterator[WireEvent]:
-    empty: Block = {}
-    deltas: list[Block] = []
+def _block_events(index: int, block: Json, *, cut: bool) -> Iterator[Json]:
+    empty: Json = {}
+    deltas: list[Json] = []
     if block["type"] == "text":
         empty = {"text": ""}
         deltas = [{"type": "text_delta", "text": half} for half in halves(block["text"])]
@@ -239,5 +234,5 @@ def halves(text: str) -> list[str]:
     return [text[: len(text) // 2], text[len(text) // 2 :]]
 
 
-def _event(kind: str, **fields: Any) -> WireEvent:
+def _event(kind: str, **fields: Any) -> Json:
     return {"type": kind, **fields}

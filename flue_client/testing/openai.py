@@ -3,12 +3,10 @@
 import json
 import re
 from collections.abc import Iterator
-from typing import Any
 
-from flue_client.models.base import Block, Message, text_block
 from flue_client.testing.http import Request, Response
-from flue_client.testing.model import FakeModel, WireEvent, halves
-from flue_client.testing.turns import Fault
+from flue_client.testing.model import FakeModel, halves
+from flue_client.testing.turns import Fault, Json
 
 API_KEY = "sk-made-up-openai-key-for-tests"
 _FIELDS = {"model", "messages", "tools", "stream", "stream_options", "reasoning_effort"}
@@ -40,11 +38,11 @@ class FakeOpenAI(FakeModel):
             return self.refuse(400, f"Invalid request: {error!r}")
         return self.answer(body)
 
-    def error_body(self, fault: Fault) -> dict[str, Any]:
+    def error_body(self, fault: Fault) -> Json:
         kind = "invalid_request_error" if fault.status < 429 else "server_error"
         return {"error": {"message": fault.message, "type": kind, "code": fault.code}}
 
-    def opening_events(self, message: Message) -> Iterator[WireEvent]:
+    def opening_events(self, message: Json) -> Iterator[Json]:
         yield _chunk({"role": "assistant", "content": ""})
         for block in message["content"]:
             if block["type"] == "text":
@@ -58,7 +56,7 @@ class FakeOpenAI(FakeModel):
             pieces += [{"function": {"arguments": part}} for part in parts[: 1 if cut else 2]]
             yield from (_chunk({"tool_calls": [{"index": index, **piece}]}) for piece in pieces)
 
-    def closing_events(self, message: Message) -> Iterator[WireEvent]:
+    def closing_events(self, message: Json) -> Iterator[Json]:
         yield _chunk({}, _FINISH_REASONS.get(message["stop_reason"], "stop"))
         counts = message["usage"]
         prompt = sum(count for name, count in counts.items() if name.endswith("input_tokens"))
@@ -72,16 +70,16 @@ class FakeOpenAI(FakeModel):
             yield {"object": "chat.completion.chunk", "choices": [], "usage": usage}
         yield {}
 
-    def encode(self, event: WireEvent) -> bytes:
+    def encode(self, event: Json) -> bytes:
         return f"data: {json.dumps(event) if event else '[DONE]'}\n\n".encode()
 
 
-def _chunk(delta: dict[str, Any], finish_reason: str | None = None) -> WireEvent:
+def _chunk(delta: Json, finish_reason: str | None = None) -> Json:
     choice = {"index": 0, "delta": delta, "finish_reason": finish_reason}
     return {"object": "chat.completion.chunk", "choices": [choice]}
 
 
-def _as_anthropic(body: dict[str, Any]) -> dict[str, Any]:
+def _as_anthropic(body: Json) -> Json:
     """The rules of order are the same in both protocols, so they are checked after this."""
     if unknown := body.keys() - _FIELDS:
         raise ValueError(f"Unrecognized request arguments: {sorted(unknown)}")
@@ -90,7 +88,7 @@ def _as_anthropic(body: dict[str, Any]) -> dict[str, Any]:
     system, *turns = body["messages"]
     if system["role"] != "system":
         raise ValueError("The system message comes first.")
-    messages: list[Message] = []
+    messages: list[Json] = []
     for turn in turns:
         role = "assistant" if turn["role"] == "assistant" else "user"
         if not messages or messages[-1]["role"] != role:
@@ -109,27 +107,28 @@ def _as_anthropic(body: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _tool(tool: Block) -> Block:
+def _tool(tool: Json) -> Json:
     function = dict(tool["function"])
     if tool["type"] != "function" or not re.fullmatch(r"[a-zA-Z0-9_-]{1,64}", function["name"]):
         raise ValueError(f"Invalid tool: {tool}")
     return {"input_schema": function.pop("parameters"), **function}
 
 
-def _blocks(turn: Message) -> list[Block]:
+def _blocks(turn: Json) -> list[Json]:
     match turn:
         case {"role": "tool", "tool_call_id": str(call), "content": str(text)}:
             return [{"type": "tool_result", "tool_use_id": call, "content": text}]
         case {"role": "user", "content": str(text)}:
-            return [text_block(text)]
+            return [{"type": "text", "text": text}]
         case {"role": "user", "content": list(parts)}:
             return list(map(_part, parts))
         case {"role": "assistant", "content": str() | None as said} if turn.get("tool_calls") != []:
-            return [*([text_block(said)] if said else []), *map(_call, turn.get("tool_calls", ()))]
+            texts = [{"type": "text", "text": said}] if said else []
+            return [*texts, *map(_call, turn.get("tool_calls", ()))]
     raise ValueError(f"Invalid message: {turn}")
 
 
-def _part(part: Block) -> Block:
+def _part(part: Json) -> Json:
     match part:
         case {"type": "text", "text": str(), **others} if not others:
             return part
@@ -138,6 +137,6 @@ def _part(part: Block) -> Block:
     raise ValueError(f"Invalid content part: {part}")
 
 
-def _call(call: Block) -> Block:
+def _call(call: Json) -> Json:
     name, arguments = call["function"]["name"], json.loads(call["function"]["arguments"])
     return {"type": "tool_use", "id": call["id"], "name": name, "input": arguments}

@@ -7,10 +7,9 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
-from flue_client.models.base import Block, text_block
 from flue_client.models.images import image_type
+from flue_client.testing.turns import Json
 
 MODELS = re.compile(
     r"claude-(sonnet-(4-6|5|5-[56])|opus-(4-[5-8]|5|5-[56])|haiku-(4-5|5-5)|(fable|mythos)-5(-[12])?)"
@@ -30,7 +29,7 @@ _IMAGE_TOKENS = 1600
 class Prefix:
     """A request up to and including one of its blocks."""
 
-    block: Block
+    block: Json
     digest: str
     """Leaves out cache markers and thinking, which may come and go."""
     tokens: int
@@ -40,7 +39,7 @@ def thinks(model: str) -> bool:
     return bool(re.match(r"claude-[a-z]+-5", model))
 
 
-def prefixes(body: dict[str, Any]) -> list[Prefix]:
+def prefixes(body: Json) -> list[Prefix]:
     """Tools, system and messages, in the order that the cache sees. A token is four bytes."""
     blocks = [*body.get("tools", ()), *_blocks(body.get("system", []))]
     blocks += [block for message in body["messages"] for block in _blocks(message["content"])]
@@ -55,9 +54,7 @@ def prefixes(body: dict[str, Any]) -> list[Prefix]:
     return found
 
 
-def bill(
-    body: dict[str, Any], parts: list[Prefix], cache: set[str]
-) -> tuple[dict[str, int], set[str]]:
+def bill(body: Json, parts: list[Prefix], cache: set[str]) -> tuple[dict[str, int], set[str]]:
     """The input counts of `usage`, and the entries that the cache gains once the reply begins."""
     least = 4096 if "haiku-4-5" in body["model"] else 512 if thinks(body["model"]) else 1024
     marks = [i for i, part in enumerate(parts) if "cache_control" in part.block]
@@ -74,7 +71,7 @@ def bill(
     return counts, {parts[index].digest for index in marks}
 
 
-def objections(body: dict[str, Any], parts: list[Prefix]) -> Iterator[str]:
+def objections(body: Json, parts: list[Prefix]) -> Iterator[str]:
     """The texts of the 400s that this request earns."""
     yield from _parameter_objections(body)
     yield from _order_objections(body["messages"])
@@ -90,7 +87,7 @@ def objections(body: dict[str, Any], parts: list[Prefix]) -> Iterator[str]:
             yield "A thinking block is bound to a different conversation."
 
 
-def _parameter_objections(body: dict[str, Any]) -> Iterator[str]:
+def _parameter_objections(body: Json) -> Iterator[str]:
     model = body["model"]
     for name in body.keys() - _FIELDS:
         yield f"{name}: Extra inputs are not permitted"
@@ -113,7 +110,7 @@ def _parameter_objections(body: dict[str, Any]) -> Iterator[str]:
         yield "tools: input_schema.type must be object"
 
 
-def _order_objections(messages: list[dict[str, Any]]) -> Iterator[str]:
+def _order_objections(messages: list[Json]) -> Iterator[str]:
     last = _blocks(messages[-1]["content"])
     paused = any(block["type"] == "server_tool_use" for block in last)
     if messages[-1]["role"] == "assistant" and not paused:
@@ -130,7 +127,7 @@ def _order_objections(messages: list[dict[str, Any]]) -> Iterator[str]:
         asked = [block["id"] for block in blocks if block["type"] == "tool_use"]
 
 
-def _block_objections(block: Block) -> Iterator[str]:
+def _block_objections(block: Json) -> Iterator[str]:
     match block["type"]:
         case "text" if not block["text"].strip():
             yield "text content blocks must contain non-whitespace text"
@@ -149,5 +146,5 @@ def _block_objections(block: Block) -> Iterator[str]:
                 yield "image does not match the provided media type"
 
 
-def _blocks(content: str | list[Block]) -> list[Block]:
-    return [text_block(content)] if isinstance(content, str) else content
+def _blocks(content: str | list[Json]) -> list[Json]:
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content

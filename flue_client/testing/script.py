@@ -9,10 +9,11 @@ from pathlib import PurePosixPath
 from typing import Any, Generic, TypeVar
 
 from flue_client.core.errors import ModelError
+from flue_client.core.messages import text_block
 from flue_client.core.terminal import one_line
 from flue_client.core.usage import usage_from
 from flue_client.events import Event, Stopped, current_step
-from flue_client.models.base import ModelReply, ModelRequest, text_block
+from flue_client.models.base import ModelReply, ModelRequest
 from flue_client.project.skills import SKILLS_FOLDER
 from flue_client.report.steps import StepNode, StepTree
 from flue_client.sandbox import ShellResult
@@ -113,11 +114,12 @@ class Script:
         turn = move if isinstance(move, Turn) else Turn(move)
         await asyncio.sleep(turn.delay)
         progress("")
-        reply.content = [
+        content: list[Any] = [
             {"id": f"toolu_{next(self._ids):06}", **block} if "input" in block else block
             for block in turn.blocks
         ]
-        calls = any(block["type"] == "tool_use" for block in reply.content)
+        calls = any(block["type"] == "tool_use" for block in content)
+        reply.content = content
         reply.stop_reason = turn.stop_reason or ("tool_use" if calls else "end_turn")
         if turn.usage:
             reply.usage = usage_from(dict(turn.usage))

@@ -7,14 +7,17 @@ from typing import Any, Literal
 
 from pydantic_core import to_jsonable_python
 
-from flue_client.models.base import Block, text_block
+from flue_client.core.messages import text_block
+
+Json = dict[str, Any]
+"""An object on the wire. The fakes also handle ones that are unfinished or invalid."""
 
 
 @dataclass(frozen=True)
 class Turn:
     """A reply, for when a string or a list of calls does not say enough."""
 
-    content: "str | Block | Sequence[str | Block]" = ()
+    content: "str | Json | Sequence[str | Json]" = ()
     stop_reason: str | None = None
     """By default `tool_use` or `end_turn`, to suit the content."""
     usage: Mapping[str, Any] = field(default_factory=dict)
@@ -25,9 +28,9 @@ class Turn:
     """How the stream fails after its content: an error event, an early end, a reset or a hang."""
 
     @property
-    def blocks(self) -> list[Block]:
+    def blocks(self) -> list[Json]:
         parts = [self.content] if isinstance(self.content, str | dict) else self.content
-        return [text_block(part) if isinstance(part, str) else part for part in parts]
+        return [dict(text_block(part)) if isinstance(part, str) else part for part in parts]
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,7 @@ class Fault:
 class Asked:
     """A request that the server accepted."""
 
-    body: dict[str, Any]
+    body: Json
 
     @property
     def task(self) -> str:
@@ -65,7 +68,7 @@ class Asked:
         return [tool["name"] for tool in self.body.get("tools", ())]
 
     @property
-    def results(self) -> list[Block]:
+    def results(self) -> list[Json]:
         """The tool results in the last message."""
         content = self.body["messages"][-1]["content"]
         return [b for b in content if isinstance(b, dict) and b["type"] == "tool_result"]
@@ -76,27 +79,27 @@ class Asked:
         return sum(message["role"] == "assistant" for message in self.body["messages"])
 
 
-Move = str | Block | Sequence[str | Block] | Turn | Fault
+Move = str | Json | Sequence[str | Json] | Turn | Fault
 Scripted = Move | Callable[[Asked], Move]
 
 
-def call(name: str, /, **arguments: object) -> Block:
+def call(name: str, /, **arguments: object) -> Json:
     return {"type": "tool_use", "name": name, "input": to_jsonable_python(arguments)}
 
 
-def bash(command: str, **options: object) -> Block:
+def bash(command: str, **options: object) -> Json:
     return call("bash", command=command, **options)
 
 
-def finish(result: object) -> Block:
+def finish(result: object) -> Json:
     return call("finish", result=result)
 
 
-def give_up(reason: str) -> Block:
+def give_up(reason: str) -> Json:
     return call("give_up", reason=reason)
 
 
-def web_search(query: str, *urls: str) -> list[Block]:
+def web_search(query: str, *urls: str) -> list[Json]:
     """A search that the service ran, and what it found."""
     found = [
         {"type": "web_search_result", "url": url, "title": url, "encrypted_content": "made-up"}
@@ -105,7 +108,7 @@ def web_search(query: str, *urls: str) -> list[Block]:
     return _server_call("web_search", {"query": query}, found)
 
 
-def web_fetch(url: str, text: str) -> list[Block]:
+def web_fetch(url: str, text: str) -> list[Json]:
     page = {
         "type": "document",
         "source": {"type": "text", "media_type": "text/plain", "data": text},
@@ -114,7 +117,7 @@ def web_fetch(url: str, text: str) -> list[Block]:
     return _server_call("web_fetch", {"url": url}, fetched)
 
 
-def _server_call(name: str, arguments: Block, result: object) -> list[Block]:
+def _server_call(name: str, arguments: Json, result: object) -> list[Json]:
     call_id = f"srvtoolu_{os.urandom(8).hex()}"
     return [
         {"type": "server_tool_use", "id": call_id, "name": name, "input": arguments},
@@ -122,7 +125,7 @@ def _server_call(name: str, arguments: Block, result: object) -> list[Block]:
     ]
 
 
-def _text(content: str | list[Block]) -> str:
+def _text(content: str | list[Json]) -> str:
     if isinstance(content, str):
         return content
     parts = (

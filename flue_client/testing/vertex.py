@@ -63,7 +63,7 @@ class FakeVertex(FakeModel):
         if (request.method, request.path) == ("POST", "/token"):
             (assertion,) = parse_qs(request.body.decode())["assertion"]
             unchecked: jwt.types.Options = {"verify_aud": False}
-            jwt.decode(assertion, _key().public_key(), ["RS256"], unchecked)
+            jwt.decode(assertion, jwt.Key.load(_key().public_key(), "RS256"), ["RS256"], unchecked)
             return self.issue_token()
         if not (path := _PATH.fullmatch(unquote(request.path))) or request.method != "POST":
             return self.refuse(404, f"Not found: {request.method} {request.path}")

@@ -10,8 +10,8 @@ from pydantic import PydanticUserError, ValidationError
 from pydantic_core import to_json
 
 from flue_client.core.errors import ConfigError, field_errors
+from flue_client.core.messages import Block, ToolDefinition
 from flue_client.core.signatures import LeanSchema, Parameters, call_function
-from flue_client.models.base import Block
 
 _NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 
@@ -29,7 +29,7 @@ Content = str | Blocks
 
 @dataclass(frozen=True)
 class Tool:
-    definition: dict[str, Any]
+    definition: ToolDefinition
     """What the model is sent."""
     call: Callable[[dict[str, Any]], Awaitable[Content]]
     read_only: bool = False
@@ -41,7 +41,7 @@ class Tool:
 
     @property
     def name(self) -> str:
-        return str(self.definition["name"])
+        return self.definition["name"]
 
 
 def function_tool(function: Callable[..., Any]) -> Tool:

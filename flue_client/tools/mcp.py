@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Any
 from flue_client.core.errors import ConfigError, nearest
 from flue_client.core.extras import require
 from flue_client.core.keys import digest
+from flue_client.core.messages import Block, ToolDefinition, text_block
 from flue_client.engine.resume import Resume
 from flue_client.events import Events, ToolsListed, current_call
 from flue_client.gate import Gate, Write
-from flue_client.models.base import Block, text_block
 from flue_client.models.images import image_block
 from flue_client.tools.base import Blocks, Content, Tool, ToolError
 from flue_client.tools.mcp_server import MCPServer
@@ -108,7 +108,7 @@ class MCPTools:
 
         schema = {**listed["inputSchema"], "type": "object"}
         description = listed.get("description") or own_name
-        definition = {"name": name, "description": description, "input_schema": schema}
+        definition = ToolDefinition(name=name, description=description, input_schema=schema)
         return Tool(definition, call, read_only=read_only)
 
 

@@ -7,13 +7,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from flue_client.core.errors import ConfigError
-from flue_client.models.base import (
-    ContextFull,
-    ModelReply,
-    ModelRequest,
-    ProviderDeclaration,
-    estimate_tokens,
-)
+from flue_client.core.messages import estimate_tokens
+from flue_client.models.base import ContextFull, ModelReply, ModelRequest, ProviderDeclaration
 
 
 class Ollama:

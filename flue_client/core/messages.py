@@ -1,0 +1,103 @@
+"""Messages and their blocks. They have the form of Anthropic's Messages API for every provider.
+
+Only the keys that flue uses are declared. Other keys and kinds of block pass through unchanged,
+since the service wants them back, so nothing may validate a message against these types.
+"""
+
+from typing import Any, Literal, NotRequired, TypedDict
+
+Role = Literal["user", "assistant"]
+
+_IMAGE_TOKENS = 1600
+
+
+class TextBlock(TypedDict):
+    type: Literal["text"]
+    text: str
+
+
+class ImageSource(TypedDict):
+    type: Literal["base64"]
+    media_type: str
+    data: str
+
+
+class ImageBlock(TypedDict):
+    type: Literal["image"]
+    source: ImageSource
+
+
+class ToolCall(TypedDict):
+    type: Literal["tool_use"]
+    id: str
+    name: str
+    input: dict[str, Any]
+
+
+class ToolResult(TypedDict):
+    type: Literal["tool_result"]
+    tool_use_id: str
+    content: "str | list[Block]"
+    is_error: NotRequired[bool]
+
+
+class ServerToolCall(TypedDict):
+    """A call that the provider runs itself. Its result comes later in the same reply."""
+
+    type: Literal["server_tool_use"]
+    id: str
+    name: str
+    input: dict[str, Any]
+
+
+class ServerToolResult(TypedDict):
+    type: Literal["web_search_tool_result", "web_fetch_tool_result"]
+    tool_use_id: str
+    content: Any
+
+
+class ThinkingBlock(TypedDict):
+    type: Literal["thinking", "redacted_thinking"]
+
+
+Block = (
+    TextBlock
+    | ImageBlock
+    | ToolCall
+    | ToolResult
+    | ServerToolCall
+    | ServerToolResult
+    | ThinkingBlock
+)
+
+
+class Message(TypedDict):
+    role: Role
+    content: list[Block]
+
+
+class ToolDefinition(TypedDict):
+    """What the model is told of a tool. One that the provider runs has a `type` and no schema."""
+
+    name: str
+    description: NotRequired[str]
+    input_schema: NotRequired[dict[str, Any]]
+    type: NotRequired[str]
+    max_uses: NotRequired[int]
+    max_content_tokens: NotRequired[int]
+
+
+def text_block(text: str) -> TextBlock:
+    return {"type": "text", "text": text}
+
+
+def estimate_tokens(content: str | list[Block]) -> int:
+    """A rough count of tokens, which errs on the high side."""
+    if isinstance(content, str):
+        return len(content) // 3
+    return sum(
+        _IMAGE_TOKENS
+        if block["type"] == "image"
+        else estimate_tokens(block["content"] if block["type"] == "tool_result" else str(block))
+        for block in content
+    )

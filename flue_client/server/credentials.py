@@ -46,7 +46,8 @@ def app_token(repository: GitHubRepository, root: Path) -> str | None:
     if "PRIVATE KEY" not in key:
         key = read_text(root / Path(key).expanduser(), f"The file that {APP_KEY} names")
     # Where a variable cannot hold lines, people write the key with \n.
-    auth = Auth.AppAuth(app_id, key.replace("\\n", "\n"))
+    pem = key.replace("\\n", "\n")
+    auth = Auth.AppAuth(app_id, sign_func=lambda it: jwt.encode(it, jwt.Key.load(pem, "RS256")))
     owner, name = repository.full_name.split("/")
     try:
         with GithubIntegration(auth=auth, base_url=repository.api_url, retry=3) as app:

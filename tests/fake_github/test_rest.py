@@ -1,6 +1,8 @@
 import time
 from datetime import UTC, datetime
+from functools import partial
 
+import jwt
 import pytest
 import requests
 from github import Auth, GithubException, GithubIntegration, RateLimitExceededException
@@ -180,7 +182,8 @@ def test_logs_are_on_another_host(github, api):
 def test_an_app_trades_its_key_for_a_token(github, connect):
     def integration(app_id, key):
         url = github.env["GITHUB_API_URL"]
-        return GithubIntegration(auth=Auth.AppAuth(app_id, key), base_url=url)
+        sign = partial(jwt.encode, key=jwt.Key.load(key, "RS256"))
+        return GithubIntegration(auth=Auth.AppAuth(app_id, sign_func=sign), base_url=url)
 
     app = github.add_app("triage")
     installation = integration(app.id, app.private_key).get_repo_installation("acme", "widgets")

@@ -65,7 +65,7 @@ class App:
         import jwt
 
         try:
-            claims = jwt.decode(credential, self.public_key, algorithms=["RS256"])
+            claims = jwt.decode(credential, jwt.Key.load(self.public_key, "RS256"), ["RS256"])
         except jwt.InvalidTokenError:
             return False
         return str(claims.get("iss")) == str(self.id)

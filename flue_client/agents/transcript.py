@@ -24,7 +24,7 @@ from flue_client.events import (
     ToolFinished,
     current_step,
 )
-from flue_client.github_api.repository import find_repository
+from flue_client.github_api.identity import RepositoryIdentity
 from flue_client.store.journal import Journal, read_journal
 from flue_client.store.logs import Store
 
@@ -71,15 +71,13 @@ class Transcripts:
             return Transcript(self._context, self._keys.next(current_step.get(), agent), log=None)
         name = digest(agent, id, length=32)
         if name not in self._named:
-            log = f"conversations/{self._place}-{name}"
+            log = self._repository.conversation_log(name)
             self._named[name] = Transcript(self._context, name, log)
         return self._named[name]
 
     @cached_property
-    def _place(self) -> str:
-        repository = find_repository(self._root)
-        folder = self._clone_of or self._root
-        return digest(repository.full_name.lower() if repository else str(folder))
+    def _repository(self) -> RepositoryIdentity:
+        return RepositoryIdentity.of(self._root, self._clone_of)
 
 
 class Transcript:

@@ -15,6 +15,7 @@ from flue_client.core.errors import ConfigError
 from flue_client.core.keys import digest
 from flue_client.core.secrets import REDACTED
 from flue_client.engine.history import History
+from flue_client.runtime.resumable import find_resumable
 from flue_client.store.journal import Journal, read_journal
 from flue_client.store.logs import Locked, Store
 from flue_client.store.runs import find_run, log_of, new_run_id, prune
@@ -31,7 +32,7 @@ async def open_record(run: Run, arguments: dict[str, Any]) -> AsyncIterator[dict
             history = read_record(run.store, run.options.replay)
             run.id = history.attempts[0].run_id
         else:
-            run.id = _choose_id(run, arguments)
+            run.id = await _choose_id(run, arguments)
             log = log_of(run.id)
             try:
                 await _lock(stack, run.store, log)
@@ -84,10 +85,10 @@ def _same_arguments(run: Run, recorded: dict[str, Any], given: dict[str, Any]) -
     return recorded | given
 
 
-def _choose_id(run: Run, arguments: dict[str, Any]) -> str:
+async def _choose_id(run: Run, arguments: dict[str, Any]) -> str:
     if wanted := run.options.resume:
         name = None if wanted is True else wanted
-        return find_run(run.store, name, root=run.root, workflow=run.name)
+        return await find_resumable(run.store, name, root=run.root, workflow=run.name)
     if run.options.run_id:
         return run.options.run_id
     if job := os.environ.get("GITHUB_RUN_ID"):

@@ -27,7 +27,7 @@ def new_run_id() -> str:
 
 
 def run_ids(store: Store) -> list[str]:
-    """The one that was written to last comes first."""
+    """The ids of all runs, the one that was written to last first."""
     logs = store.logs(_FOLDER)
     return [log.partition("/")[2] for log in sorted(logs, key=logs.__getitem__, reverse=True)]
 
@@ -41,9 +41,7 @@ def beginnings(store: Store) -> Iterator[tuple[float, RunStarted]]:
                 yield at, event
 
 
-def find_run(
-    store: Store, name: str | None, *, root: Path | None = None, workflow: str | None = None
-) -> str:
+def find_run(store: Store, name: str | None, *, root: Path | None = None) -> str:
     """The run whose id is or begins with `name`; without one the latest, from `root` if any is."""
     if name:
         known = run_ids(store)
@@ -55,12 +53,11 @@ def find_run(
         return found[0]
     elsewhere = None
     for _, run in beginnings(store):
-        if workflow in (None, run.workflow):
-            if root is None or run.root == str(root):
-                return run.run_id
-            elsewhere = elsewhere or run.run_id
+        if root is None or run.root == str(root):
+            return run.run_id
+        elsewhere = elsewhere or run.run_id
     if not elsewhere:
-        raise ConfigError(f"No run{f' of {workflow}' if workflow else ''} has been recorded yet.")
+        raise ConfigError("No run has been recorded yet.")
     return elsewhere
 
 

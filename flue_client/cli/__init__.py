@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from flue_client.core.errors import FlueError, nearest
+from flue_client.core.errors import FlueError, as_flue_error, nearest
 from flue_client.core.terminal import plain
 from flue_client.runtime.startup import prepare_process
 
@@ -37,10 +37,17 @@ def main() -> None:
     except click.exceptions.NoArgsIsHelpError as error:
         click.echo(error.format_message(), err=True)
         code = error.exit_code
-    except (click.ClickException, FlueError) as error:
-        text = error.format_message() if isinstance(error, click.ClickException) else str(error)
-        click.echo(f"Error: {plain(text)}", err=True)
-        code = error.exit_code
+    except click.ClickException as error:
+        code = _report(error.format_message(), error.exit_code)
+    except (FlueError, OSError) as error:
+        if not (known := as_flue_error(error)):
+            raise
+        code = _report(str(known), known.exit_code)
     except click.Abort:
         code = 130
     sys.exit(code)
+
+
+def _report(message: str, exit_code: int) -> int:
+    click.echo(f"Error: {plain(message)}", err=True)
+    return exit_code

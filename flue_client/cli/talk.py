@@ -19,7 +19,7 @@ from flue_client.agents.hooks import use_model, use_sandbox, use_tool
 from flue_client.agents.session import Session
 from flue_client.cli.console import Console
 from flue_client.cli.reading import line_editor, piped_line
-from flue_client.core.errors import FlueError
+from flue_client.core.errors import FlueError, as_flue_error
 from flue_client.core.terminal import one_line, plain
 from flue_client.core.usage import Usage
 from flue_client.models.budget import BudgetSpent
@@ -42,9 +42,9 @@ def talk(name: str | None, id: str | None, data: dict[str, Any], options: RunOpt
         return asyncio.run(_talk(name, id, data, options, screen))
     except asyncio.CancelledError:
         return INTERRUPTED
-    except (FlueError, BrokenPipeError):
-        raise
     except Exception as error:
+        if as_flue_error(error) or isinstance(error, BrokenPipeError):
+            raise
         screen.line(user_traceback(error))
         return 1
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -72,6 +73,15 @@ class MapError(FlueError):
 
 class StateConflict(FlueError):
     """Two runs changed the same value in `flue.state`."""
+
+
+def as_flue_error(error: BaseException) -> FlueError | None:
+    """The error as one that needs no traceback: any of flue's own, or a full disk."""
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        file = error.filename or "A file"
+        remedy = "free some space or set FLUE_HOME"
+        return FlueError(f"{file} cannot be written ({error.strerror}); {remedy}.")
+    return error if isinstance(error, FlueError) else None
 
 
 def nearest(name: str, choices: Iterable[str]) -> str:

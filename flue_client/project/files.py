@@ -47,16 +47,20 @@ def parse_yaml(text: str, shown_as: str, first_line: int = 1) -> tuple[Any, dict
         line = text.count("\n", 0, pasted.end()) + first_line
         raise ConfigError(f"{shown_as}:{line}: this has a non-breaking space; type a plain one.")
 
-    budget = MAX_FILE_BYTES // 10  # Aliases can make a small file huge.
+    # Aliases can make a small file huge.
+    values_left, characters_left = MAX_FILE_BYTES // 10, 2 * MAX_FILE_BYTES
 
     def build(node: yaml.Node, depth: int) -> Any:
-        nonlocal budget
-        budget -= 1
-        if depth > MAX_YAML_DEPTH or budget < 0:
+        nonlocal values_left, characters_left
+        values_left -= 1
+        if depth > MAX_YAML_DEPTH or values_left < 0:
             raise refuse(node, "this is nested too deeply or holds too many values")
         if isinstance(node, yaml.SequenceNode):
             return [build(item, depth + 1) for item in node.value]
         if isinstance(node, yaml.ScalarNode):
+            characters_left -= len(node.value)
+            if characters_left < 0:
+                raise refuse(node, "its aliases make this file larger than 2 MiB; use fewer")
             return None if node.tag.endswith(":null") else node.value
         merged: dict[str, Any] = {}
         own: dict[str, Any] = {}
@@ -69,6 +73,7 @@ def parse_yaml(text: str, shown_as: str, first_line: int = 1) -> tuple[Any, dict
             elif key.value in own:
                 raise refuse(key, f"{key.value!r} is given twice")
             else:
+                build(key, depth + 1)  # A key can be an alias too.
                 own[key.value] = value
         return merged | own
 

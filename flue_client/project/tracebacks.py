@@ -4,7 +4,7 @@ import asyncio
 import traceback
 from pathlib import Path
 
-from flue_client.core.errors import FlueError
+from flue_client.core.errors import as_flue_error
 from flue_client.project.layout import shown
 
 _MACHINERY = (str(Path(__file__).parents[1]), str(Path(asyncio.__file__).parent), "<frozen ")
@@ -14,8 +14,8 @@ def describe(error: BaseException) -> str:
     """One sentence."""
     if isinstance(error, BaseExceptionGroup):
         return describe(error.exceptions[0])
-    if isinstance(error, FlueError):
-        return str(error)
+    if known := as_flue_error(error):
+        return str(known)
     if not isinstance(error, Exception | SystemExit):
         return "Interrupted."
     return f"{type(error).__name__}: {error}".removesuffix(": ")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import copy
-import hashlib
 import json
 import math
 import os
@@ -13,9 +12,9 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
 from flue_client.core.errors import ConfigError, FlueError, StateConflict
-from flue_client.events import StateConflicted, StateLoaded
+from flue_client.events import Note, StateConflicted, StateLoaded
 from flue_client.gate import Write
-from flue_client.github_api.repository import find_repository
+from flue_client.github_api.identity import RepositoryIdentity
 
 if TYPE_CHECKING:
     from flue_client.runtime.run import Run
@@ -29,14 +28,16 @@ _ABSENT: Any = object()
 
 
 class State:
+    """A workflow's values during one run, merged into the stored ones at its end."""
+
     def __init__(self, run: Run) -> None:
         """Begins where the earlier attempts at this run did, or else with what is kept."""
         self._run = run
         in_actions = os.environ.get("GITHUB_ACTIONS") == "true" and not run.options.store
-        self._keeper = _InRef(run) if in_actions else _InStore(run)
+        self._storage = _StateInGitRef(run) if in_actions else _StateInStore(run)
         earlier = run.resume.history.outside_steps
         seen = [e.values for e in earlier if isinstance(e, StateLoaded | StateConflicted)]
-        self.base = seen[-1] if seen else self._keeper.load()
+        self.base = seen[-1] if seen else self._storage.load()
         if not seen:
             run.events.emit(StateLoaded(self.base, step=None))
         self.values: Values = copy.deepcopy(self.base)
@@ -62,11 +63,11 @@ class State:
             "removed": [key for key in base if key not in ours],
         }
         write = Write("state", "save", self._run.name, details)
-        await self._run.gate.send(write, lambda: self._keeper.update(merged), pretend=lambda: None)
+        await self._run.gate.send(write, lambda: self._storage.update(merged), pretend=lambda: None)
 
 
 def watch(run: Run) -> Callable[[], bool]:
-    """Tells whether the state has been changed since this call."""
+    """Gives a function that tells whether the state has been changed since this call."""
     before = copy.deepcopy(run.state.values) if run.state else None
     changed = False
 
@@ -79,20 +80,26 @@ def watch(run: Run) -> Callable[[], bool]:
     return has_changed
 
 
-class _InStore:
-    """Two logs take turns, so that they stay short and one is whole wherever a crash falls."""
+class _StateInStore:
+    """State in the run's store.
+
+    Two logs take turns, so that they stay short and one is whole wherever a crash falls.
+    """
 
     def __init__(self, run: Run) -> None:
-        repository = find_repository(run.root)
-        owner = repository.git_url.lower() if repository else str(run.options.clone_of or run.root)
-        name = hashlib.sha256(json.dumps([owner, run.name]).encode()).hexdigest()[:32]
+        log = RepositoryIdentity.of(run.root, run.options.clone_of).state_log(run.name)
         self._store = run.store
-        self._logs = [f"state/{name}-{turn}" for turn in (0, 1)]
+        self._events = run.events
+        self._logs = [f"{log}-{turn}" for turn in (0, 1)]
 
     def load(self) -> Values:
         # Without the lock, both logs could be caught while they are being replaced.
         while (latest := self._latest()) != self._latest():
             pass
+        for log in self._store.logs("state").keys() & self._logs:
+            if not any(self._store.read(log)):
+                text = f"The state in {log} is empty or cut short, so its last save may be lost."
+                self._events.emit(Note(text, warning=True))
         return latest[1]
 
     async def update(self, change: Callable[[Values], Values]) -> None:
@@ -113,12 +120,16 @@ class _InStore:
             try:
                 entries = map(json.loads, self._store.read(log))
                 found += [(int(version), dict(values)) for version, values in entries]
-            except (ValueError, TypeError):
-                raise ConfigError(f"The state in {log} is damaged; delete it.") from None
+            except (ValueError, TypeError, OverflowError, RecursionError):
+                raise ConfigError(
+                    f"The state in {log} is damaged; delete it from FLUE_HOME or the database."
+                ) from None
         return max(found, key=lambda entry: entry[0])
 
 
-class _InRef:
+class _StateInGitRef:
+    """State in a ref on GitHub, for Actions, whose machines keep nothing."""
+
     def __init__(self, run: Run) -> None:
         self._connection = run.connection
         self._workflow = run.name
@@ -147,7 +158,7 @@ class _InRef:
 
 
 def _merge(base: Any, ours: Any, theirs: Any, place: str) -> Any:
-    """Key by key, at every depth."""
+    """Merge two runs' changes to `base`, key by key, at every depth."""
     if _same(ours, base):
         return theirs
     if _same(theirs, base):
@@ -176,7 +187,7 @@ def _same(one: Any, other: Any) -> bool:
 
 
 def _check(value: object, place: str, depth: int) -> None:
-    """JSON would quietly turn the key 7 into "7", which the next run would not find."""
+    """Refuse what JSON would lose or change, as it turns the key 7 into "7"."""
     if not depth:
         raise ConfigError(f"flue.state is nested more than {MAX_DEPTH} deep.")
     if isinstance(value, dict):

@@ -10,7 +10,7 @@ from typing import Any, TextIO
 
 import click
 
-from flue_client.core.errors import FlueError
+from flue_client.core.errors import FlueError, as_flue_error
 from flue_client.core.terminal import plain
 from flue_client.core.usage import Usage
 from flue_client.events import (
@@ -56,7 +56,8 @@ class Supervisor:
         return _exit_code(failure)
 
     def _explain(self, error: BaseException) -> None:
-        if isinstance(error, Exception) and not isinstance(error, FlueError | click.ClickException):
+        explains_itself = as_flue_error(error) or isinstance(error, click.ClickException)
+        if isinstance(error, Exception) and not explains_itself:
             self.events.emit(Note(user_traceback(error)))
         if not self._finished:
             reason = describe(error)

@@ -15,7 +15,7 @@ from dbos import DBOS, EnqueueOptions, ScheduleInput, Serializer, WorkflowStatus
 from dbos import error as dbos_errors
 from sqlalchemy.exc import SQLAlchemyError
 
-from flue_client.core.errors import FlueError
+from flue_client.core.errors import ConfigError, FlueError
 from flue_client.server.jobs import (
     Json,
     ProcessDied,
@@ -71,7 +71,11 @@ class RunQueue:
         watch.start()
         try:
             self.alive.wait()
-            self._launch(schedules)
+            try:
+                self._launch(schedules)
+            except SQLAlchemyError as error:
+                reason = str(error).partition("\n")[0]
+                raise ConfigError(f"The database cannot be used: {reason}") from None
             yield
         finally:
             self._launched = False

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from flue_client import ConfigError, MapError, RunOptions, StateConflict, connect
-from flue_client.events import StateConflicted, WriteFinished
+from flue_client.events import Note, StateConflicted, WriteFinished
 from flue_client.testing import FakeGitHub
 
 COUNT = """
@@ -180,3 +180,13 @@ async def test_a_save_that_was_cut_short_leaves_the_earlier_state(client, kept):
     assert older.read_text().count("\n") == 1
     newer.write_text(newer.read_text()[:-3])
     assert await kept() == {"count": 4}
+
+
+async def test_an_empty_state_file_is_reported(project):
+    project.workflow(COUNT)
+    await project.run()
+    [log] = Path(os.environ["FLUE_HOME"]).glob("state/*/journal.jsonl")
+    log.write_text("")
+    assert await project.run() == 1
+    [note] = project.seen(Note)
+    assert note.warning and f"state/{log.parent.name} is empty or cut short" in note.text

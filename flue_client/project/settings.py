@@ -3,6 +3,7 @@
 import io
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -90,19 +91,31 @@ def load_dotenv(root: Path) -> dict[str, str]:
     if not path.is_file():
         return {}
     check_links(root, path, for_secrets=True)
-    from dotenv.parser import parse_stream
+    from dotenv import dotenv_values
 
+    text = read_text(path, ".env")
+    if line := _first_bad_line(text):
+        raise ConfigError(f".env:{line}: expected NAME=value.")
     values = {}
-    for entry in parse_stream(io.StringIO(read_text(path, ".env"))):
-        text = entry.original.string
-        if entry.error or "\0" in text or (entry.key and entry.value is None):
-            blank_lines = text[: len(text) - len(text.lstrip())].count("\n")
-            raise ConfigError(f".env:{entry.original.line + blank_lines}: expected NAME=value.")
-        if entry.key and entry.value is not None:
-            values[entry.key] = entry.value
-    for name, value in values.items():
+    for name, value in dotenv_values(stream=io.StringIO(text), interpolate=False).items():
+        if value is None or "\0" in name + value:
+            raise ConfigError(".env: expected lines of the form NAME=value.")
+        values[name] = value
         os.environb.setdefault(name.encode(), value.encode())
     return values
+
+
+def _first_bad_line(env_text: str) -> int | None:
+    """Only dotenv's internal parser tells. If that changes, dotenv warns of the line instead."""
+    with suppress(ImportError, AttributeError, TypeError):
+        from dotenv.parser import parse_stream
+
+        for entry in parse_stream(io.StringIO(env_text)):
+            text = entry.original.string
+            if entry.error or "\0" in text or (entry.key and entry.value is None):
+                blank_lines = text[: len(text) - len(text.lstrip())].count("\n")
+                return entry.original.line + blank_lines
+    return None
 
 
 def home() -> Path:

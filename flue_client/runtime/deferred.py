@@ -1,7 +1,8 @@
-"""Loads only the parts of Anthropic's SDK that a run uses: a few dozen modules out of 3,800.
+"""Loads only the parts of Anthropic's SDK that a run needs, out of its 3,800 modules.
 
 The `__init__` of each of its packages imports everything below it. Here a package starts out
 empty, and each name comes from the module that its `__init__` would have taken it from.
+That skips whatever else an `__init__` does, so a version that is not tested is loaded whole.
 """
 
 import importlib
@@ -12,22 +13,34 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+TESTED_VERSIONS = ("2.25",)
 _DEFERRED = re.compile(r"anthropic(\.types(\.\w+)*)?")
 
 
 def defer_sdk() -> None:
-    sys.meta_path.insert(0, _Finder())
+    sys.meta_path.insert(0, _DeferringFinder())
 
 
-class _Finder:
+def _is_tested(site_packages: Path) -> bool:
+    """Goes by the installer's folder, since importlib.metadata is slow to import."""
+    return any(any(site_packages.glob(f"anthropic-{each}.*.dist-info")) for each in TESTED_VERSIONS)
+
+
+class _DeferringFinder:
+    _tested = False
+
     def find_spec(self, name: str, *where: Any) -> ModuleSpec | None:
         spec = PathFinder.find_spec(name, *where) if _DEFERRED.fullmatch(name) else None
-        if spec and type(spec.loader) is SourceFileLoader and spec.loader.is_package(name):
-            spec.loader = _Loader(name, spec.loader.path)
+        if not (spec and type(spec.loader) is SourceFileLoader and spec.loader.is_package(name)):
+            return None
+        if name == "anthropic":
+            self._tested = _is_tested(site_packages=Path(spec.loader.path).parents[1])
+        if self._tested:
+            spec.loader = _DeferringLoader(name, spec.loader.path)
         return spec
 
 
-class _Loader(SourceFileLoader):
+class _DeferringLoader(SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
         vars(module)["__getattr__"] = lambda name: self._attribute(module, name)
 

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from flue_client.agents.limits import Limits
+from flue_client.agents.limits import CallLimits
 from flue_client.core.errors import LimitError, nearest
 from flue_client.core.messages import ToolCall
 from flue_client.core.terminal import as_displayed
@@ -18,9 +18,11 @@ from flue_client.workspace.workspace import Workspace
 
 @dataclass
 class ToolRunner:
+    """Runs tool calls, turns their failures into results, and records each."""
+
     workspace: Workspace
     tools: Sequence[Tool]
-    limits: Limits
+    limits: CallLimits
     record: Callable[[Event], None]
 
     def read_only(self, call: ToolCall) -> bool:
@@ -31,7 +33,7 @@ class ToolRunner:
         return resumes or self.read_only(call)
 
     async def run(self, calls: Sequence[ToolCall]) -> bool:
-        """Reads run side by side, and changes in their order. Returns whether all succeeded."""
+        """Run reads side by side, and changes in their order. Returns whether all succeeded."""
         outcomes = []
         for read_only, run in itertools.groupby(calls, self.read_only):
             for group in [list(run)] if read_only else [[call] for call in run]:
@@ -54,9 +56,9 @@ class ToolRunner:
             if not (tool and tool.limits_output):
                 content = await self._fit(content)
             content = content if content.strip() else "(no output)"
-            content += self.limits.failed(call) if failed else ""
+            content += self.limits.count_failure(call) if failed else ""
         if changes and not failed:
-            self.limits.progressed()
+            self.limits.forget_failures()
         return ToolFinished(call["id"], call["name"], content, failed)
 
     async def _attempt(self, tool: Tool | None, call: ToolCall) -> tuple[Content, bool]:

@@ -16,7 +16,7 @@ _ASK = (
 
 
 async def summarise(models: Models, request: ModelRequest, tokens: int) -> str:
-    """Ask within the conversation, which is cached; failing that, show ever less of it as text."""
+    """Get a summary from within the cached conversation, or else from ever shorter excerpts."""
     *earlier, last = request.messages
     asked: Message = {**last, "content": [*last["content"], text_block(_ASK)]}
     attempts = [[*earlier, asked]] if last["role"] == "user" else []

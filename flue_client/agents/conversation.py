@@ -23,6 +23,8 @@ _PREDICTABLE = ("write", "edit", "finish")
 
 @dataclass
 class Conversation:
+    """The messages so far, and what the loop must know to go on from them."""
+
     messages: list[Message] = field(default_factory=list)
     setup: SetupChanged | None = None
     paused: bool = False
@@ -67,7 +69,7 @@ class Conversation:
         return [b for b in blocks if b["type"] == "tool_use" and b["id"] not in answered]
 
     @property
-    def has_news(self) -> bool:
+    def has_unseen_results(self) -> bool:
         """Whether the last reply's calls gave anything that the model could not have known."""
         if self.messages[-1]["role"] != "user":
             return False
@@ -79,7 +81,7 @@ class Conversation:
     def in_tool(self) -> bool:
         return any(call["id"] in self.started_calls for call in self.open_calls)
 
-    def last_answers(self) -> list[ToolFinished]:
+    def results_for_open_calls(self) -> list[ToolFinished]:
         """Results for the calls that an earlier task left open."""
         return [
             ToolFinished(call["id"], call["name"], "Received.", False)
@@ -109,7 +111,7 @@ class Conversation:
         self.messages.append({"role": role, "content": blocks})
 
     def _drop_server_calls(self) -> None:
-        """A paused reply that is never taken up ends in calls that nobody will answer."""
+        """Remove a paused reply's last calls, which nobody will answer once the user has spoken."""
         blocks = self.messages.pop()["content"]
         answered = {block.get("tool_use_id") for block in blocks}
         kept = [b for b in blocks if b["type"] != "server_tool_use" or b["id"] in answered]
@@ -117,7 +119,7 @@ class Conversation:
 
 
 def without_thinking(message: Message) -> Message:
-    """Thinking is bound to the model, system prompt, tools and history that produced it."""
+    """Remove thinking, which is valid only with the model, prompt, tools and history it came of."""
     return {**message, "content": [b for b in message["content"] if b["type"] not in _THINKING]}
 
 

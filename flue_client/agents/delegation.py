@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from flue_client.agents.conversation import Conversation
-from flue_client.agents.loop import Setup, SetupSource
+from flue_client.agents.loop import RequestSetup, SetupSource
 from flue_client.agents.task import Options, Task
 from flue_client.core.errors import ConfigError, GaveUp, LimitError, ResultError
 from flue_client.core.terminal import one_line
@@ -25,12 +25,12 @@ _FRESH = "It sees nothing of this conversation, so say all that it needs. You ge
 _depth: ContextVar[int] = ContextVar("depth", default=0)
 
 
-def with_task_tool(perform: Perform, setup: Setup, options: Options) -> Setup:
+def with_task_tool(perform: Perform, setup: RequestSetup, options: Options) -> RequestSetup:
     """Add the tool `task`. Its helper has this very setup: no tool more, and a cached prefix."""
     if any(tool.name == "task" for tool in setup.tools):
         raise ConfigError("Two tools are named 'task'; rename one.")
 
-    async def same() -> Setup:
+    async def same() -> RequestSetup:
         return equipped
 
     async def delegate(prompt: str) -> str:

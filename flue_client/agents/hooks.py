@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 
 @dataclass
-class Used:
+class HookCalls:
     """What the hooks asked for during one call of an agent's function."""
 
     conversation: Conversation
@@ -33,12 +33,12 @@ class Used:
     subagents: list[tuple[Agent | str, dict[str, Any]]] = field(default_factory=list)
 
 
-_used: ContextVar[Used | None] = ContextVar("used", default=None)
+_used: ContextVar[HookCalls | None] = ContextVar("used", default=None)
 
 
 @contextmanager
-def collecting(conversation: Conversation) -> Iterator[Used]:
-    token = _used.set(used := Used(conversation))
+def collecting(conversation: Conversation) -> Iterator[HookCalls]:
+    token = _used.set(used := HookCalls(conversation))
     try:
         yield used
     finally:
@@ -120,7 +120,7 @@ def _storable(name: str, value: T) -> T:
     raise ConfigError(f"The state {name!r} holds JSON values only: {problem}.")
 
 
-def _current(hook: str) -> Used:
+def _current(hook: str) -> HookCalls:
     if used := _used.get():
         return used
     raise ConfigError(

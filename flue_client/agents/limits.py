@@ -15,7 +15,9 @@ REPEATS_WARNED, REPEATS_STOPPED = 3, 5
 
 
 @dataclass
-class Limits:
+class CallLimits:
+    """Counts one call's turns and failures, and says when to warn or stop the model."""
+
     budget: Budget
     max_turns: int = MAX_TURNS
     seconds: float = CALL_SECONDS
@@ -40,15 +42,15 @@ class Limits:
         self._warned = True
         return f"You are nearly out of {resource}. Hand in what you have now."
 
-    def excuse(self, seconds: float) -> None:
+    def exclude_time(self, seconds: float) -> None:
         """Leave time that was spent waiting in a queue out of the count."""
         self._started += seconds
 
-    def progressed(self) -> None:
-        """Something changed, so a call that failed may now work."""
+    def forget_failures(self) -> None:
+        """Start counting anew after a change, since a call that failed may now work."""
         self._failures.clear()
 
-    def failed(self, call: ToolCall) -> str:
+    def count_failure(self, call: ToolCall) -> str:
         """Count a failing call. Returns advice to add to its error."""
         key = json.dumps([call["name"], call["input"]], sort_keys=True)
         self._failures[key] += 1

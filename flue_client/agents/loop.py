@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 from pydantic import ValidationError
 
 from flue_client.agents.calls import ToolRunner
-from flue_client.agents.clock import on_the_clock
 from flue_client.agents.compaction import COMPACT_AT, summarise
 from flue_client.agents.conversation import ENDINGS, UNKNOWN, Conversation
-from flue_client.agents.limits import Limits
-from flue_client.agents.results import FINISH, GIVE_UP, Accepted, Expected
+from flue_client.agents.limits import CallLimits
+from flue_client.agents.results import FINISH, GIVE_UP, AcceptedResult, ExpectedResult
+from flue_client.agents.timeout import call_timeout
 from flue_client.core.errors import GaveUp, ModelError, ResultError, field_errors
 from flue_client.core.keys import digest
 from flue_client.core.messages import Block, Message, ToolCall, ToolDefinition, text_block
@@ -28,7 +28,7 @@ _CUT_OFF = (
 
 
 @dataclass(frozen=True)
-class Setup:
+class RequestSetup:
     """What the next request is made with."""
 
     model: str
@@ -40,19 +40,21 @@ class Setup:
     """Whether the tools may work on the checkout."""
 
 
-SetupSource = Callable[[], Awaitable[Setup]]
+SetupSource = Callable[[], Awaitable[RequestSetup]]
 
 
 @dataclass
 class Loop:
+    """Acts on the model's last reply and asks for the next, until there is a result."""
+
     models: Models
     workspace: Workspace
     conversation: Conversation
     setup: SetupSource
     """Asked before every request."""
     task: list[Block]
-    expected: Expected
-    limits: Limits
+    expected: ExpectedResult
+    limits: CallLimits
     on_change: Callable[[Event], None] | None = None
     """Gets each event that changes the conversation, if the conversation outlives the call."""
     _notices: list[str] = field(default_factory=list)
@@ -60,9 +62,9 @@ class Loop:
     _repeats_request: bool = False
     """Whether an earlier attempt may have sent the next request, which must then stay as it is."""
 
-    async def run(self, earlier: Sequence[Event] = ()) -> Accepted:
+    async def run(self, earlier: Sequence[Event] = ()) -> AcceptedResult:
         """Work on the task, going on from the `earlier` events of an interrupted attempt."""
-        async with on_the_clock(self.limits):
+        async with call_timeout(self.limits):
             for event in earlier:
                 self.conversation.apply(event)
             setup = await self.setup()
@@ -76,11 +78,11 @@ class Loop:
                 setup = await self.setup()
                 await self._ask(setup)
 
-    async def _act(self, setup: Setup) -> Accepted | None:
+    async def _act(self, setup: RequestSetup) -> AcceptedResult | None:
         """Do what the last reply asks for. Returns the result, once there is one."""
         if (text := self.conversation.final_text) is not None:
             if self.expected.is_text and text:
-                return Accepted(text, text)
+                return AcceptedResult(text, text)
             self._remind()
         calls = self.conversation.open_calls
         await self._runner(setup).run([c for c in calls if c["name"] not in ENDINGS])
@@ -91,9 +93,9 @@ class Loop:
                 return accepted
         return None
 
-    async def _ask(self, setup: Setup) -> None:
+    async def _ask(self, setup: RequestSetup) -> None:
         """Get the model's next reply into the history."""
-        self._adopt(setup)
+        self._apply_setup(setup)
         if not self.conversation.paused:
             self._notices += filter(None, [self.limits.next_turn()])
             if not self._repeats_request:
@@ -115,13 +117,13 @@ class Loop:
         match reply.stop_reason:
             case "end_turn" | "stop_sequence" | "tool_use" | "pause_turn" | "compaction":
                 paused = reply.stop_reason in ("pause_turn", "compaction")
-                if content := _storable(reply.content):
+                if content := _without_blank_text(reply.content):
                     message = Message(role="assistant", content=content)
                     self._record(MessageAdded(message, paused=paused, tokens=reply.usage.tokens))
                 else:
                     self._remind()
             case "max_tokens":
-                self._correct("its replies ran past the output limit")
+                self._count_correction("its replies ran past the output limit")
                 self._notices.append(_CUT_OFF)
             case "refusal":
                 raise ModelError(f"The model refused the task ({reply.refusal or 'no category'}).")
@@ -129,11 +131,11 @@ class Loop:
                 raise ModelError(f"The model stopped for a reason flue does not know: {unknown}.")
 
     def _begin(self) -> None:
-        for answer in self.conversation.last_answers():
+        for answer in self.conversation.results_for_open_calls():
             self._record(answer)
         self._say(*self.task)
 
-    async def _resume(self, setup: Setup, earlier: Sequence[Event]) -> None:
+    async def _resume(self, setup: RequestSetup, earlier: Sequence[Event]) -> None:
         for event in earlier:
             if isinstance(event, OutputSaved):
                 await self.workspace.ready()
@@ -148,31 +150,34 @@ class Loop:
         if len(self.conversation.messages) > 1:
             self._notices.append(_RESUMED)
 
-    def _finish(self, call: ToolCall) -> Accepted | None:
-        """An accepted call stays unanswered, so that a resumed run finds the result in it."""
-        if self.conversation.has_news:
+    def _finish(self, call: ToolCall) -> AcceptedResult | None:
+        """Check a `finish` call. A good one stays unanswered, so that a resume finds its result."""
+        if self.conversation.has_unseen_results:
             self._answer(call, "Look at the results of your other calls first, then finish.")
             return None
         try:
             return self.expected.accept(call["input"].get("result", call["input"]))
         except ValidationError as error:
-            self._correct(field_errors(error))
+            self._count_correction(field_errors(error))
             self._answer(call, f"Mend the result and call finish again: {field_errors(error)}")
             return None
 
     def _remind(self) -> None:
-        self._correct("it stopped without one")
+        self._count_correction("it stopped without one")
         self._notices.append(f"You have handed in no result. {self.expected.request}")
 
-    def _correct(self, problem: str) -> None:
+    def _count_correction(self, problem: str) -> None:
         self._corrections += 1
         if self._corrections > CORRECTIONS:
             raise ResultError(
                 f"The model gave no valid result after {CORRECTIONS} retries: {problem}."
             )
 
-    def _adopt(self, setup: Setup) -> None:
-        """New instructions are appended, since a changed system prompt would lose the cache."""
+    def _apply_setup(self, setup: RequestSetup) -> None:
+        """Record a change of setup.
+
+        New instructions are appended, since a changed system prompt would lose the cache.
+        """
         before = self.conversation.setup
         if before and self.conversation.paused:
             return
@@ -185,13 +190,13 @@ class Loop:
         if not before or now != (before.model, before.system, before.instructions, before.tools):
             self._record(SetupChanged(*now))
 
-    def _nears_window(self, setup: Setup) -> bool:
+    def _nears_window(self, setup: RequestSetup) -> bool:
         tokens = self.conversation.tokens
         return len(self.conversation.messages) > 1 and (
             tokens > COMPACT_AT * self.models.context_window(setup.model)
         )
 
-    async def _compact(self, setup: Setup) -> None:
+    async def _compact(self, setup: RequestSetup) -> None:
         if len(self.conversation.messages) == 1:
             raise ModelError(f"The task alone is too long for {setup.model}; pass less in args.")
         self.workspace.events.emit(Note("Summarising the conversation, which nears the window."))
@@ -202,13 +207,13 @@ class Loop:
             content.append(text_block(_new_instructions(setup)))
         self._record(MessageAdded({"role": "user", "content": content}, restart=True))
 
-    async def _complete(self, setup: Setup) -> ModelReply:
+    async def _complete(self, setup: RequestSetup) -> ModelReply:
         reply = await self.models.complete(self._request(setup))
         if reply.stop_reason == "model_context_window_exceeded":
             raise ContextFull(f"The conversation is too long for {setup.model}.")
         return reply
 
-    def _request(self, setup: Setup) -> ModelRequest:
+    def _request(self, setup: RequestSetup) -> ModelRequest:
         assert self.conversation.setup
         return ModelRequest(
             setup.model,
@@ -219,7 +224,7 @@ class Loop:
             expects_more=bool(setup.tools or self.on_change),
         )
 
-    def _runner(self, setup: Setup) -> ToolRunner:
+    def _runner(self, setup: RequestSetup) -> ToolRunner:
         return ToolRunner(self.workspace, setup.tools, self.limits, self._record)
 
     def _say(self, *blocks: Block) -> None:
@@ -238,15 +243,15 @@ class Loop:
             self.on_change(event)
 
 
-def _definitions(setup: Setup) -> list[ToolDefinition]:
+def _definitions(setup: RequestSetup) -> list[ToolDefinition]:
     return [*(tool.definition for tool in setup.tools), FINISH, GIVE_UP]
 
 
-def _new_instructions(setup: Setup) -> str:
+def _new_instructions(setup: RequestSetup) -> str:
     return f"Your instructions have changed. These replace the earlier ones:\n{setup.instructions}"
 
 
-def _storable(content: list[Block]) -> list[Block]:
+def _without_blank_text(content: list[Block]) -> list[Block]:
     """The reply without blank text blocks, which the service sends but does not take back."""
     kept: list[Block] = []
     for block in content:

@@ -41,13 +41,15 @@ GIVE_UP: ToolDefinition = {
 
 
 @dataclass(frozen=True)
-class Accepted:
+class AcceptedResult:
+    """A result that fits the type that was asked for."""
+
     value: Any
     raw: Any
     """The JSON that it came from. Validating that again gives the same value."""
 
 
-class Expected:
+class ExpectedResult:
     """The type of result that a call asks for. `str` is the model's final text."""
 
     def __init__(self, result: Any) -> None:
@@ -57,7 +59,7 @@ class Expected:
             self.schema = self._adapter.json_schema(schema_generator=LeanSchema)
         except (PydanticUserError, TypeError, AttributeError):
             raise ConfigError(f"result={result!r} is not a type that JSON can carry.") from None
-        self.stored: TypeAdapter[Accepted] = TypeAdapter(
+        self.stored: TypeAdapter[AcceptedResult] = TypeAdapter(
             Annotated[Any, PlainValidator(self._validate), PlainSerializer(lambda it: it.raw)]
         )
 
@@ -68,8 +70,8 @@ class Expected:
         schema = json.dumps(self.schema, ensure_ascii=False, separators=(",", ":"))
         return f"When you are done, call finish with a result that fits this JSON Schema:\n{schema}"
 
-    def accept(self, raw: Any) -> Accepted:
-        """Forgives JSON sent as a string, and one needless wrapper. Raises `ValidationError`."""
+    def accept(self, raw: Any) -> AcceptedResult:
+        """Validate, forgiving JSON in a string and a needless wrapper. Raises `ValidationError`."""
         errors = []
         for reading in self._readings(raw):
             try:
@@ -79,8 +81,8 @@ class Expected:
         # An error at a field says more than "this is not an object".
         raise next((error for error in errors if error.errors()[0]["loc"]), errors[0])
 
-    def _validate(self, raw: Any) -> Accepted:
-        return Accepted(self._adapter.validate_json(json.dumps(raw)), raw)
+    def _validate(self, raw: Any) -> AcceptedResult:
+        return AcceptedResult(self._adapter.validate_json(json.dumps(raw)), raw)
 
     def _readings(self, raw: Any) -> Iterator[Any]:
         for value in _also_parsed(raw):
@@ -107,15 +109,15 @@ class Expected:
         return False
 
 
-def expected(result: Any) -> Expected:
+def expected(result: Any) -> ExpectedResult:
     result = str if result is None else result
     # By `repr` too, since `Literal[1, 2]` and `Literal[2, 1]` are equal.
-    return _cached(result, repr(result)) if _hashable(result) else Expected(result)
+    return _cached(result, repr(result)) if _hashable(result) else ExpectedResult(result)
 
 
 @functools.lru_cache(maxsize=256)
-def _cached(result: Any, spelling: str) -> Expected:
-    return Expected(result)
+def _cached(result: Any, spelling: str) -> ExpectedResult:
+    return ExpectedResult(result)
 
 
 def _hashable(value: object) -> bool:

@@ -10,10 +10,10 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack, overload
 
+from flue_client.agents.agent_setup import AgentSetupSource, resolve_agent
 from flue_client.agents.conversation import Conversation
 from flue_client.agents.definition import Agent
 from flue_client.agents.instructions import as_json_values, skill_instructions
-from flue_client.agents.rendering import Rendering, resolve_agent
 from flue_client.agents.streaming import stream
 from flue_client.agents.task import Options, Task
 from flue_client.agents.task_runner import TaskRunner
@@ -123,19 +123,19 @@ class Session:
         """Raise now what the agent's function or its initial data would raise in the next call."""
         async with self._turn():
             conversation, data = self._transcript.conversation(), self._initial_data()
-            if rendering := self._rendering(conversation, data, {}):
-                await rendering()
+            if setup := self._agent_setup(conversation, data, {}):
+                await setup()
             self._announce(data)
 
     async def _send(self, task: Task) -> Any:
         async with self._turn():
             conversation, data = self._transcript.conversation(), self._initial_data()
             task = replace(task, inputs=self._inputs())
-            if setup := self._rendering(conversation, data, task.options):
+            if setup := self._agent_setup(conversation, data, task.options):
                 task = _for_agent(task, setup.agent, self._data)
             self._announce(data)
-            with _Keeper(self._transcript, data) as keeper:
-                return await self._tasks.perform(task, setup, conversation, keeper)
+            with _TranscriptWriter(self._transcript, data) as writer:
+                return await self._tasks.perform(task, setup, conversation, writer)
 
     @asynccontextmanager
     async def _turn(self) -> AsyncIterator[None]:
@@ -151,13 +151,13 @@ class Session:
                 holding.clear()
                 _holding.reset(token)
 
-    def _rendering(
+    def _agent_setup(
         self, conversation: Conversation, data: dict[str, Any], options: Options
-    ) -> Rendering | None:
+    ) -> AgentSetupSource | None:
         if not self._agent:
             return None
         id = self._transcript.run_id if self.id is None else self.id
-        return Rendering(self._tasks, self._agent, id, data, conversation, options)
+        return AgentSetupSource(self._tasks, self._agent, id, data, conversation, options)
 
     def _initial_data(self) -> dict[str, Any]:
         calls = self._transcript.calls
@@ -182,7 +182,7 @@ class Session:
 
 
 @dataclass
-class _Keeper:
+class _TranscriptWriter:
     """Puts one call into the transcript, unless the call is replayed."""
 
     transcript: Transcript
@@ -196,7 +196,7 @@ class _Keeper:
         self.step, self.events = current_step.get(), list(earlier)
         return going_on
 
-    def keep(self, event: Event) -> None:
+    def write(self, event: Event) -> None:
         self.events.append(event)
         self.transcript.write(event)
 
@@ -209,7 +209,7 @@ class _Keeper:
 
 
 def _for_agent(task: Task, agent: Agent, data: dict[str, Any]) -> Task:
-    """Its key has the agent's code, since what that returns changes with the state and the hour."""
+    """Key the task by the agent's code, since what that returns may change from hour to hour."""
     added = task.options.get("instructions")
     inputs = {"code": digest(agent.source), "data": data, "instructions": added, "tools": None}
     return replace(task, inputs=task.inputs | inputs, verbatim=True)

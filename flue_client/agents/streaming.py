@@ -16,10 +16,10 @@ async def stream(
 ) -> AsyncGenerator[Event, None]:
     """The events of the step of this `kind` that `perform` runs. Closing it cancels the step."""
     queue: asyncio.Queue[Event | None] = asyncio.Queue()
-    loop, chooser = asyncio.get_running_loop(), _Chooser(kind)
+    loop, step_filter = asyncio.get_running_loop(), _StepFilter(kind)
 
     def offer(event: Event) -> None:
-        if _streaming.get() is queue and chooser.wants(event):
+        if _streaming.get() is queue and step_filter.wants(event):
             loop.call_soon_threadsafe(queue.put_nowait, event)  # Tools may print from a thread.
 
     async def listening() -> None:
@@ -39,8 +39,8 @@ async def stream(
 
 
 @dataclass
-class _Chooser:
-    """Leaves out the steps inside the step, and what only keeps the history in order."""
+class _StepFilter:
+    """Picks one step's events, without its inner steps or what only keeps the history in order."""
 
     kind: str
     step: str | None = None

@@ -28,6 +28,8 @@ class Options(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class Task:
+    """One piece of work for the model."""
+
     kind: str
     label: str
     text: str

@@ -12,9 +12,9 @@ from flue_client.agents.calls import can_open_files
 from flue_client.agents.conversation import Conversation
 from flue_client.agents.delegation import with_task_tool
 from flue_client.agents.instructions import as_json_values, data_block, system_prompt
-from flue_client.agents.limits import CALL_SECONDS, MAX_TURNS, Limits
-from flue_client.agents.loop import Loop, Setup, SetupSource
-from flue_client.agents.results import Accepted, expected
+from flue_client.agents.limits import CALL_SECONDS, MAX_TURNS, CallLimits
+from flue_client.agents.loop import Loop, RequestSetup, SetupSource
+from flue_client.agents.results import AcceptedResult, expected
 from flue_client.agents.task import Options, Task
 from flue_client.core.errors import ConfigError
 from flue_client.core.messages import Block, text_block
@@ -48,13 +48,13 @@ class TaskContext:
     mcp_tools: ServerTools
 
 
-class ConversationKeeper(Protocol):
-    """Holds a conversation that outlives the call."""
+class ConversationWriter(Protocol):
+    """Stores the changes to a conversation that outlives the call."""
 
     def begin(self, earlier: list[Event]) -> list[Event]:
-        """The model is needed. Returns the events of an interrupted attempt to go on from."""
+        """Start a call that is not replayed. Returns the earlier events to go on from."""
 
-    def keep(self, event: Event) -> None: ...
+    def write(self, event: Event) -> None: ...
 
 
 class TaskRunner:
@@ -66,9 +66,9 @@ class TaskRunner:
         self.steps = steps
         self._toolbox = Toolbox(workspace, context.mcp_tools)
 
-    async def _setup_from(self, options: Options) -> Setup:
+    async def _setup_from(self, options: Options) -> RequestSetup:
         specs = options.get("tools")
-        setup = Setup(
+        setup = RequestSetup(
             model=full_name(options.get("model") or self.context.default_model),
             system=system_prompt(self.context.agents_md),
             instructions=(options.get("instructions") or "").strip(),
@@ -76,7 +76,9 @@ class TaskRunner:
         )
         return await self.with_tools(setup, DEFAULT_TOOLS if specs is None else specs, options)
 
-    async def with_tools(self, setup: Setup, specs: Sequence[ToolSpec], options: Options) -> Setup:
+    async def with_tools(
+        self, setup: RequestSetup, specs: Sequence[ToolSpec], options: Options
+    ) -> RequestSetup:
         if not (isinstance(specs, list | tuple) and "task" in specs):
             return replace(setup, tools=await self._toolbox.resolve(specs))
         others = await self._toolbox.resolve([spec for spec in specs if spec != "task"])
@@ -87,7 +89,7 @@ class TaskRunner:
         task: Task,
         setup: SetupSource | None = None,
         conversation: Conversation | None = None,
-        keeper: ConversationKeeper | None = None,
+        writer: ConversationWriter | None = None,
     ) -> Any:
         """Get the task's result. By default, it has a fresh conversation and its own options."""
         first = await (setup() if setup else self._setup_from(task.options))
@@ -95,12 +97,12 @@ class TaskRunner:
         arguments = None if task.args is None else as_json_values(task.args, "args")
         images = task.options.get("images") or ()
 
-        async def unchanging() -> Setup:
+        async def unchanging() -> RequestSetup:
             return first
 
-        async def work() -> Accepted:
+        async def work() -> AcceptedResult:
             earlier = self.steps.earlier_events()
-            earlier = keeper.begin(earlier) if keeper else earlier
+            earlier = writer.begin(earlier) if writer else earlier
             # What differs from item to item comes last, after the part that can be cached.
             bare = task.verbatim and wanted.is_text
             text = task.text if bare else f"{task.text}\n\n{wanted.request}"
@@ -109,7 +111,7 @@ class TaskRunner:
             if arguments is not None:
                 files = self.workspace if can_open_files(first.tools) else None
                 blocks.append(text_block(await data_block(arguments, files)))
-            limits = Limits(
+            limits = CallLimits(
                 self.context.budget,
                 task.options.get("max_turns") or MAX_TURNS,
                 task.options.get("timeout") or CALL_SECONDS,
@@ -123,7 +125,7 @@ class TaskRunner:
                 blocks,
                 wanted,
                 limits,
-                keeper.keep if keeper else None,
+                writer.write if writer else None,
             )
             return await loop.run(earlier)
 

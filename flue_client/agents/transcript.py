@@ -31,7 +31,7 @@ from flue_client.store.logs import Store
 
 @dataclass(frozen=True)
 class TranscriptContext:
-    """What a run's conversations need of it."""
+    """What the transcripts of one run share."""
 
     run_id: str
     events: Events
@@ -66,7 +66,7 @@ class Transcripts:
         self._keys = Keys()
 
     def open(self, agent: str | None, id: str | None) -> Transcript:
-        """An id names a conversation within one repository and one agent."""
+        """Get a transcript. An id names one within a repository and an agent."""
         if id is None:
             return Transcript(self._context, self._keys.next(current_step.get(), agent), log=None)
         name = digest(agent, id, length=32)
@@ -85,7 +85,7 @@ class Transcript:
 
     def __init__(self, context: TranscriptContext, name: str, log: str | None) -> None:
         self.position = ""
-        """Stands for the calls that this run has made so far, and what they were answered."""
+        """A digest of the calls that this run has made so far, and of their replies."""
         self.run_id = context.run_id
         self._context = context
         self._name = name
@@ -94,7 +94,7 @@ class Transcript:
         self._journal: Journal | None = None
         self._calls: list[SessionCall] = []
         self._cleared: set[str] = set()
-        self._met: set[str | None] = set()
+        self._reached: set[str | None] = set()
         self._one_at_a_time = asyncio.Lock()
         self._recorded = [
             (step, used)
@@ -108,7 +108,7 @@ class Transcript:
 
     @asynccontextmanager
     async def held(self) -> AsyncIterator[None]:
-        """Waits for other callers, in this process and in others."""
+        """Lock the conversation against other callers, in this process and in others."""
         async with self._one_at_a_time, AsyncExitStack() as stack:
             if self._log:
                 await stack.enter_async_context(self._context.store.lock(self._log))
@@ -122,9 +122,9 @@ class Transcript:
 
     @property
     def calls(self) -> list[SessionCall]:
-        """Without the last ones, if an earlier attempt made them and this one has not yet."""
+        """The calls so far, without those of an earlier attempt that this one has yet to reach."""
         calls = list(self._calls)
-        while calls and calls[-1].run_id == self.run_id and calls[-1].step not in self._met:
+        while calls and calls[-1].run_id == self.run_id and calls[-1].step not in self._reached:
             calls.pop()
         return calls
 
@@ -163,7 +163,7 @@ class Transcript:
         for recorded, used in self._recorded:
             step = recorded.key
             holds = self._context.history.steps.get(step) is recorded
-            if step in self._met or not (recorded.claimed and holds):
+            if step in self._reached or not (recorded.claimed and holds):
                 continue
             if recorded.start.kind == "clear":
                 self._delete(step)
@@ -184,7 +184,7 @@ class Transcript:
             events = _spliced(self.conversation(), events)
         if stale:
             self.write(CallsWithdrawn(len(stale), step=step))
-        self._met.add(step)
+        self._reached.add(step)
         self.write(CallBegan(self.run_id, None if standing else data, step=step))
         for event in events:
             if isinstance(event, CHANGES):
@@ -201,7 +201,7 @@ class Transcript:
         self._advance(step, [])
 
     def _advance(self, step: str | None, events: list[Event]) -> None:
-        self._met.add(step)
+        self._reached.add(step)
         self.position = digest(self.position, step, _replies(events))
 
     def _read(self, log: str) -> None:
@@ -241,7 +241,7 @@ def _spliced(conversation: Conversation, events: list[Event]) -> list[Event]:
     begun = False
     for event in events:
         if isinstance(event, MessageAdded):
-            spliced += [] if begun else conversation.last_answers()
+            spliced += [] if begun else conversation.results_for_open_calls()
             spliced.append(replace(event, message=without_thinking(event.message)))
             begun = True
         elif begun or not isinstance(event, ToolFinished):

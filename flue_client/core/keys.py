@@ -6,7 +6,7 @@ from collections import Counter
 
 
 class Keys:
-    """A key is what was asked for and how often it was asked before: never when."""
+    """Hands out keys made of what was asked for and how often it was asked before."""
 
     def __init__(self) -> None:
         self._seen: Counter[str] = Counter()

@@ -63,7 +63,7 @@ class Returns:
 
 
 class LeanSchema(GenerateJsonSchema):
-    """Leaves out the titles, which repeat the names and are billed with every request."""
+    """Makes JSON schemas without titles, which repeat the names and are billed in each request."""
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
@@ -76,7 +76,7 @@ class LeanSchema(GenerateJsonSchema):
 
 
 def _resolved(parameter: inspect.Parameter, function: Callable[..., Any], name: str) -> Any:
-    """One at a time, so that a name imported only for type checkers troubles no other."""
+    """One parameter's type, so that a name imported only for type checkers troubles no other."""
     annotation = parameter.annotation
     if annotation is parameter.empty:
         plain = isinstance(parameter.default, bool | int | float | str)
@@ -93,7 +93,7 @@ def _evaluated(annotation: Any, function: Callable[..., Any]) -> Any:
 
 
 async def call_function(function: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
-    """A user's function of either kind. One that is not async gets a thread, as it may block."""
+    """Call a user's function. One that is not async gets a thread, as it may block."""
     if inspect.iscoroutinefunction(function):
         return await function(*args, **options)
     value = await asyncio.to_thread(function, *args, **options)

@@ -15,6 +15,8 @@ Effort = Literal["low", "medium", "high", "xhigh", "max"]
 
 @dataclass(frozen=True)
 class ModelRequest:
+    """One request to a model, in the same form for every provider."""
+
     model: str
     """As `provider/id`."""
     system: list[str]
@@ -32,7 +34,7 @@ class ModelRequest:
 
 @dataclass
 class ModelReply:
-    """Filled in while it streams, so that a broken reply is still billed."""
+    """A model's reply. It is filled in while it streams, so that a broken one is still billed."""
 
     content: list[Block] = field(default_factory=list)
     stop_reason: str | None = None
@@ -44,6 +46,8 @@ class ModelReply:
 
 
 class Provider(Protocol):
+    """An open client of a model service."""
+
     async def send(
         self, request: ModelRequest, reply: ModelReply, progress: Callable[[str], None]
     ) -> None:
@@ -73,7 +77,7 @@ class ProviderDeclaration:
 
 
 class TransientError(ModelError):
-    """Trying again may help."""
+    """A failure after which trying again may help."""
 
     def __init__(self, message: str, *, throttled: bool = False, wait: float | None = None) -> None:
         super().__init__(message)
@@ -82,7 +86,7 @@ class TransientError(ModelError):
 
 
 class ConnectionLost(TransientError):
-    """The request may or may not have arrived."""
+    """The connection broke, so the request may or may not have arrived."""
 
     def __init__(self, model: str) -> None:
         super().__init__(f"The connection to {model} failed or went silent.")
@@ -92,8 +96,8 @@ class ContextFull(ModelError):
     """The conversation does not fit in the model's window."""
 
 
-def tuning(variable: str, default: float) -> float:
-    """A number that an environment variable can change."""
+def number_from_env(variable: str, default: float) -> float:
+    """The positive number in an environment variable, or `default` if it is not set."""
     text = os.environ.get(variable, "").strip()
     if not text:
         return default

@@ -17,9 +17,9 @@ from flue_client.models.failures import NotFound, http_error
 from flue_client.models.messages_api import (
     STATUS_OF_TYPE,
     MessagesApi,
-    conclude,
+    finish_reply,
     request_body,
-    translated,
+    translating_errors,
 )
 from flue_client.models.service import Models
 
@@ -45,7 +45,7 @@ class BatchResult:
         match self.result:
             case {"type": "succeeded", "message": message}:
                 reply = ModelReply(usage=usage_from(message["usage"]))
-                conclude(reply, message["content"], message)
+                finish_reply(reply, message["content"], message)
                 return reply
             case {"type": "errored", "error": {"error": error}}:
                 raise http_error(model, STATUS_OF_TYPE.get(error["type"], 500), error["message"])
@@ -53,6 +53,8 @@ class BatchResult:
 
 
 class BatchApi:
+    """Creates batches, polls them and fetches their results, with retries."""
+
     def __init__(self, models: Models) -> None:
         self._models = models
         self._provider = cast(MessagesApi, models.provider("anthropic"))
@@ -66,7 +68,7 @@ class BatchApi:
 
         async def attempt() -> str:
             nonlocal unsure
-            if unsure and (made := await self._find(len(entries), began, known)):
+            if unsure and (made := await self._find_lost(len(entries), began, known)):
                 return made
             try:
                 return str((await self._ask("post", _PATH, content=body))["id"])
@@ -84,10 +86,10 @@ class BatchApi:
         return bool(state["processing_status"] == "ended")
 
     async def outcomes(self, batch: str) -> dict[str, BatchResult]:
-        """By entry. None are left of a batch that was deleted, or is past its 29 days."""
+        """The results by entry. A batch that was deleted, or is past its 29 days, has none."""
 
         async def attempt() -> dict[str, BatchResult]:
-            with translated(_NAME):
+            with translating_errors(_NAME):
                 path = f"{_PATH}/{batch}/results"
                 answer = await self._provider.call("get", path, cast_to=httpx2.Response)
                 lines = map(json.loads, answer.content.splitlines())
@@ -98,8 +100,8 @@ class BatchApi:
         except NotFound:
             return {}
 
-    async def _find(self, size: int, since: float, known: Container[str]) -> str | None:
-        """The batch whose answer was lost. Somebody else's would only cost time: no entry fits."""
+    async def _find_lost(self, size: int, since: float, known: Container[str]) -> str | None:
+        """Find a batch whose id never reached us. A wrong one only costs time: no entry fits."""
         for batch in (await self._ask("get", _PATH))["data"]:
             new = datetime.fromisoformat(batch["created_at"]).timestamp() > since - _CLOCK_SKEW
             if new and batch["id"] not in known and sum(batch["request_counts"].values()) == size:
@@ -107,17 +109,17 @@ class BatchApi:
         return None
 
     async def _ask(self, method: str, path: str, **options: Any) -> Any:
-        with translated(_NAME):
+        with translating_errors(_NAME):
             return await self._provider.call(method, path, cast_to=object, **options)
 
 
 def _entries(requests: dict[str, ModelRequest]) -> dict[str, bytes]:
-    """Entries run in any order within hours, so only what they share is cached, and for long."""
-    openings = Counter(map(_opening, requests.values()))
+    """As many entries as fit. They run in any order, so only what they share is cached."""
+    first_texts = Counter(map(_first_text, requests.values()))
     entries: dict[str, bytes] = {}
     size = 0
     for name, request in requests.items():
-        marks = [(0, 0)] if openings[_opening(request)] > 1 else []
+        marks = [(0, 0)] if first_texts[_first_text(request)] > 1 else []
         entry = to_json({"custom_id": name, "params": request_body(request, marks, ttl="1h")})
         size += len(entry)
         if entries and (size > MOST_BYTES or len(entries) == MOST_ENTRIES):
@@ -126,5 +128,5 @@ def _entries(requests: dict[str, ModelRequest]) -> dict[str, bytes]:
     return entries
 
 
-def _opening(request: ModelRequest) -> object:
+def _first_text(request: ModelRequest) -> object:
     return request.messages[0]["content"][0].get("text")

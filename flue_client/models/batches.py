@@ -30,7 +30,7 @@ from flue_client.models.pricing import priced
 from flue_client.models.service import Models, check_finished, pauses
 
 ATTEMPTS = 4
-SETTLE_SECONDS = 0.05
+QUIET_SECONDS = 0.05
 # An item that holds a slot may be waiting for one that waits for the batch.
 LINGER_SECONDS = 20.0
 FIRST_GUESS_OF_OUTPUT_TOKENS = 4000
@@ -57,7 +57,7 @@ class Batches:
     ) -> None:
         """`earlier` has the events of earlier attempts, whose batches need not be sent again."""
         self.working: set[object] = set()
-        """Whoever may yet add a request to this round."""
+        """The slots of the map items that may yet add a request to this round."""
         self._models = models
         self._events = events
         self._budget = budget
@@ -139,7 +139,7 @@ class Batches:
         ):
             if count != len(self._waiting):
                 count, since = len(self._waiting), time.monotonic()
-            await asyncio.sleep(SETTLE_SECONDS)
+            await asyncio.sleep(QUIET_SECONDS)
         return [entry for entry, (_, _, arrival) in self._waiting.items() if not arrival.done()]
 
     async def _submit(self, entries: list[str]) -> BatchSubmitted:
@@ -162,7 +162,7 @@ class Batches:
             creating.cancel()
 
     def _affordable(self, entries: list[str]) -> dict[str, ModelRequest]:
-        """At least one. Conversations that are under way come first, so that they get to end."""
+        """The requests that the budget allows, at least one. Longer conversations come first."""
         chosen: dict[str, ModelRequest] = {}
         total = Usage()
         for entry in sorted(entries, key=lambda entry: -len(self._waiting[entry][0].messages)):

@@ -44,7 +44,7 @@ class ChatCompletionsApi:
             async with stream:
                 async for chunk in stream:
                     assembler.add(chunk)
-            assembler.conclude(reply)
+            assembler.finish_reply(reply)
         except (openai.APIError, httpx2.TransportError) as error:
             raise _translate(error, request.model) from None
         except (ValueError, LookupError, TypeError, AttributeError) as error:
@@ -139,7 +139,7 @@ class _ChunkAssembler:
                 self._extend(piece)
 
     def _extend(self, piece: dict[str, Any]) -> None:
-        """Some servers give every call the same index, or none, so a new id begins a call too."""
+        """Add to a tool call. A new id begins one too, as some servers repeat the index."""
         call, call_id = self._by_index.get(piece.get("index")), piece.get("id") or ""
         if call is None or call_id not in ("", call["id"]):
             call = self._by_index[piece.get("index")] = {"id": call_id, "name": "", "arguments": ""}
@@ -148,7 +148,7 @@ class _ChunkAssembler:
         call["name"] = function.get("name") or call["name"]
         call["arguments"] += function.get("arguments") or ""
 
-    def conclude(self, reply: ModelReply) -> None:
+    def finish_reply(self, reply: ModelReply) -> None:
         if self._refusal or self._finish in _STOP_REASONS:
             reply.stop_reason = _STOP_REASONS.get(self._finish or "", "refusal")
             reply.refusal = self._refusal[:200] or self._finish
@@ -157,7 +157,7 @@ class _ChunkAssembler:
             reply.stop_reason = "tool_use" if self._calls else "end_turn"
 
     def usage(self, body: dict[str, Any]) -> Usage:
-        """Estimated where the stream broke or the server counts nothing, so that limits hold."""
+        """The server's counts. Where there are none they are estimated, so that limits hold."""
         if self._counts:
             details = self._counts.get("prompt_tokens_details") or {}
             read, written = (details.get(f"{n}_tokens") or 0 for n in ("cached", "cache_write"))
@@ -171,7 +171,7 @@ class _ChunkAssembler:
 
 
 def _tool_use(call: dict[str, str]) -> ToolCall:
-    """Broken arguments go to the tool, whose complaint lets the model mend them."""
+    """The call as a block. Broken arguments reach the tool, whose error tells the model."""
     try:
         given = json.loads(call["arguments"] or "{}")
     except ValueError:

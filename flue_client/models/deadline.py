@@ -10,7 +10,7 @@ LONGEST_MARGIN = 300.0
 
 
 def job_deadline(minutes: int) -> float:
-    """As `time.time()` counts. Outside Actions there is none."""
+    """The `time.time()` shortly before an Actions job times out. Elsewhere it is infinite."""
     if os.environ.get("GITHUB_ACTIONS") != "true":
         return math.inf
     # No variable says when the job began, but these files are written early in it.

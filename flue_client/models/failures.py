@@ -35,7 +35,7 @@ def http_error(
 
 
 def error_text(body: object, otherwise: str) -> str:
-    """Anthropic and Google nest the message, and Google may wrap it all in a list."""
+    """The message in an error's body. Anthropic and Google nest it, and Google may add a list."""
     match body:
         case {"message": str(text)} | {"error": str(text)}:
             return text

@@ -32,7 +32,7 @@ def actions_credentials() -> anthropic.WorkloadIdentityCredentials | None:
 
 
 def _fresh_identity_token() -> str:
-    """Each can be exchanged only once."""
+    """Ask Actions for a new identity token, since each can be exchanged only once."""
     url = httpx2.URL(os.environ["ACTIONS_ID_TOKEN_REQUEST_URL"])
     answer = httpx2.get(
         url.copy_set_param("audience", AUDIENCE),

@@ -18,7 +18,7 @@ _SIGNATURES = {
 
 
 def image_type(data: bytes) -> str | None:
-    """By the leading bytes, since a file's name may be wrong."""
+    """The media type, by the leading bytes, since a file's name may be wrong."""
     return next((kind for kind, start in _SIGNATURES.items() if re.match(start, data)), None)
 
 

@@ -34,7 +34,7 @@ STATUS_OF_TYPE = {
     "throttlingException": 429,
 }
 
-Place = tuple[int, int]
+BlockPosition = tuple[int, int]
 """The index of a message, and of a block in it."""
 
 
@@ -53,12 +53,12 @@ class MessagesApi:
         self, request: ModelRequest, reply: ModelReply, progress: Callable[[str], None]
     ) -> None:
         assembler = _EventAssembler(reply, progress)
-        with translated(request.model):
+        with translating_errors(request.model):
             # Plain dicts: history needs no SDK objects, and building them is most of a turn's work.
             stream = await self.call(
                 "post",
                 "/v1/messages",
-                **self._payload({**request_body(request, _worth_caching(request)), "stream": True}),
+                **self._payload({**request_body(request, _cache_points(request)), "stream": True}),
                 cast_to=object,
                 stream=True,
                 stream_cls=anthropic.AsyncStream[object],
@@ -68,7 +68,7 @@ class MessagesApi:
                     assembler.add(event)
 
     def _payload(self, body: dict[str, Any]) -> dict[str, Any]:
-        """Given a dict, the SDK copies the whole history first, which slows every later turn."""
+        """The body as bytes where possible, since the SDK would copy a dict's whole history."""
         if type(self.client) is anthropic.AsyncAnthropic:
             return {"content": to_json(body)}
         return {"body": body}  # The clouds' clients rewrite it.
@@ -86,8 +86,10 @@ class MessagesApi:
         await self.client.close()
 
 
-def request_body(request: ModelRequest, marks: Iterable[Place], **lifetime: str) -> dict[str, Any]:
-    """With cache markers on the shared part of the system prompt and at `marks`."""
+def request_body(
+    request: ModelRequest, marks: Iterable[BlockPosition], **lifetime: str
+) -> dict[str, Any]:
+    """The request's JSON, with cache markers on the shared system prompt and at `marks`."""
     marker = {"cache_control": {"type": "ephemeral", **lifetime}}
     shared, *others = map(text_block, request.system)
     messages: list[Any] = list(request.messages)
@@ -105,8 +107,8 @@ def request_body(request: ModelRequest, marks: Iterable[Place], **lifetime: str)
     return body | {"output_config": {"effort": request.effort}} if request.effort else body
 
 
-def _worth_caching(request: ModelRequest) -> Iterator[Place]:
-    """The task's text, which the items of a map share, and the last two user messages.
+def _cache_points(request: ModelRequest) -> Iterator[BlockPosition]:
+    """Where to cache: the task's text, which a map's items share, and the last two user messages.
 
     The earlier of the two finds the previous entry however many blocks lie between them.
     """
@@ -168,17 +170,17 @@ class _EventAssembler:
         if self._stop.get("stop_reason") in ("tool_use", "end_turn", "pause_turn"):
             for index, parts in self._inputs.items():
                 self._blocks[index]["input"] = json.loads("".join(parts) or "{}")
-        conclude(self._reply, list(self._blocks.values()), self._stop)
+        finish_reply(self._reply, list(self._blocks.values()), self._stop)
 
 
-def conclude(reply: ModelReply, content: list[Block], stop: dict[str, Any]) -> None:
+def finish_reply(reply: ModelReply, content: list[Block], stop: dict[str, Any]) -> None:
     reply.content = content
     reply.stop_reason = stop.get("stop_reason")
     reply.refusal = (stop.get("stop_details") or {}).get("category")
 
 
 @contextmanager
-def translated(model: str) -> Iterator[None]:
+def translating_errors(model: str) -> Iterator[None]:
     """Raises the SDK's errors as ours, which say whether another attempt may help."""
     try:
         yield

@@ -1,4 +1,4 @@
-"""A run's way to its models: retries, pacing and billing, the same for every provider."""
+"""Retries, pacing and billing of model requests, which are the same for every provider."""
 
 import asyncio
 import random
@@ -10,7 +10,13 @@ from typing import TypeVar
 from flue_client.core.backoff import Backoff
 from flue_client.core.errors import ModelError
 from flue_client.events import Events, ModelRequested, ModelUsed, Note, TextDelta
-from flue_client.models.base import ModelReply, ModelRequest, Provider, TransientError, tuning
+from flue_client.models.base import (
+    ModelReply,
+    ModelRequest,
+    Provider,
+    TransientError,
+    number_from_env,
+)
 from flue_client.models.pricing import context_window, priced
 from flue_client.models.providers import check_server_tools, open_provider, provider_of
 
@@ -26,6 +32,8 @@ batch_route: ContextVar[Route | None] = ContextVar("batch_route", default=None)
 
 
 class Models:
+    """Sends a run's requests to their providers, each of which is opened on first use."""
+
     def __init__(self, events: Events, opener: Callable[[str], Provider] = open_provider) -> None:
         self._events = events
         self._open = opener
@@ -42,7 +50,9 @@ class Models:
         return self._providers[name]
 
     def context_window(self, model: str) -> float:
-        return tuning("FLUE_CONTEXT_WINDOW", self._windows.get(model) or context_window(model))
+        return number_from_env(
+            "FLUE_CONTEXT_WINDOW", self._windows.get(model) or context_window(model)
+        )
 
     async def close(self) -> None:
         for provider in self._providers.values():
@@ -88,7 +98,7 @@ class Models:
                 return result
 
     async def _await_shared_prefixes(self, request: ModelRequest, begun: asyncio.Event) -> None:
-        """A prefix is in the cache once a reply begins, so one request goes ahead of its like."""
+        """Let one of the requests that share a prefix go first. Its reply caches the prefix."""
         first, *later = request.messages
         prefix = (request.model, *request.system, *(tool["name"] for tool in request.tools))
         keys = [hash(prefix)]
@@ -148,5 +158,5 @@ def check_finished(request: ModelRequest, reply: ModelReply) -> ModelReply:
 
 def pauses() -> Iterator[float]:
     """The pauses between attempts: by default, from half a second up to half a minute."""
-    first = tuning("FLUE_RETRY_DELAY", 0.5)
+    first = number_from_env("FLUE_RETRY_DELAY", 0.5)
     return Backoff(first, longest=first * 60).pauses()

@@ -4,10 +4,10 @@ from typing import Any
 
 import httpx2
 
-from flue_client.models.base import tuning
+from flue_client.models.base import number_from_env
 
 
 def client_options() -> dict[str, Any]:
-    """We retry ourselves, since the SDKs never do once a stream has begun."""
-    silence = tuning("FLUE_STREAM_TIMEOUT", 300)
+    """Timeouts, and no retries: `Models` retries, as the SDKs never do once a stream has begun."""
+    silence = number_from_env("FLUE_STREAM_TIMEOUT", 300)
     return {"max_retries": 0, "timeout": httpx2.Timeout(silence, connect=10)}

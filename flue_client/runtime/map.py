@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from pydantic import BaseModel, PlainSerializer, TypeAdapter
 from pydantic_core import to_jsonable_python
 
-from flue_client.agents.clock import off_the_clock
+from flue_client.agents.timeout import timeouts_paused
 from flue_client.core.errors import ConfigError, FlueError, MapError
 from flue_client.core.formatting import counted
 from flue_client.core.keys import digest
@@ -39,6 +39,8 @@ _AS_COUNT: TypeAdapter[list[Any]] = TypeAdapter(Annotated[Any, PlainSerializer(l
 
 
 class Map:
+    """One call of `flue.map`."""
+
     def __init__(
         self,
         run: Run,
@@ -149,7 +151,7 @@ class _Slot:
                 self.release()
 
     def close(self) -> None:
-        """A task that the item left behind must not take the slot again."""
+        """Release for good, so that a task that the item left behind cannot take the slot."""
         self._closed = True
         self.release()
 
@@ -161,7 +163,7 @@ class _Slot:
 
 
 _slots: ContextVar[tuple[_Slot, ...]] = ContextVar("slots", default=())
-"""Of the current item, then of those around it."""
+"""The slot of the current item, then those of the items around it."""
 
 
 def check_worktree_allowed() -> None:
@@ -177,7 +179,7 @@ async def _in_batches(batches: Batches) -> AsyncIterator[None]:
     """Sends the block's model requests in batches, whose hours count against no call's timeout."""
 
     async def route(request: ModelRequest) -> ModelReply:
-        with off_the_clock():
+        with timeouts_paused():
             return await batches.complete(request, while_waiting=_slots_released)
 
     async with batches.serving():
@@ -199,7 +201,7 @@ async def _slots_released() -> AsyncIterator[None]:
 
 
 def _step(like: Step, index: int, item: object) -> Step:
-    """An item is known by its value, so that a resume copes with a list that has changed."""
+    """An item's step, keyed by its value, so that a resume copes with a list that has changed."""
     label = _label(index, item)
     try:
         text = json.dumps(item, default=_plain)
@@ -210,7 +212,7 @@ def _step(like: Step, index: int, item: object) -> Step:
 
 
 def _plain(value: Any) -> Any:
-    """One level at a time, since Pydantic would use up an iterator that it came across."""
+    """Convert one level to JSON values. Pydantic would use up an iterator that it came across."""
     if isinstance(value, BaseModel):
         return dict(value)
     if dataclasses.is_dataclass(value):

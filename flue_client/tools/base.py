@@ -17,7 +17,7 @@ _NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 
 
 class ToolError(Exception):
-    """Goes back to the model as it is, so it should say what to try."""
+    """A tool's failure. The model gets the message as it is, so it should say what to try."""
 
 
 class Blocks(list[Block]):
@@ -29,6 +29,8 @@ Content = str | Blocks
 
 @dataclass(frozen=True)
 class Tool:
+    """Something that the model can call."""
+
     definition: ToolDefinition
     """What the model is sent."""
     call: Callable[[dict[str, Any]], Awaitable[Content]]
@@ -45,7 +47,7 @@ class Tool:
 
 
 def function_tool(function: Callable[..., Any]) -> Tool:
-    """The schema comes from the signature, and the description from the docstring."""
+    """Make a tool, with its schema from the signature and its description from the docstring."""
     source = getattr(function, "func", function)
     name = getattr(source, "__name__", repr(source))
     if not callable(function) or not _NAME.fullmatch(name):

@@ -85,6 +85,8 @@ class FailedTest:
 
 
 class Log:
+    """A command's output, with its lines numbered from 0."""
+
     def __init__(self, text: str) -> None:
         self._text = f"\n{text}"
         self.lines = text.split("\n")

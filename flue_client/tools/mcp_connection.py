@@ -75,7 +75,7 @@ class MCPConnection:
             raise self._failure(f"failed ({cause})") from None
 
     async def _hold(self, client: asyncio.Future[Client | Exception]) -> None:
-        """A task of its own, since the library's blocks must end in the task where they began."""
+        """Keep a client open in a task, since the library's blocks must end where they began."""
         try:
             async with AsyncExitStack() as stack:
                 client.set_result(await stack.enter_async_context(await self._open(stack)))
@@ -108,7 +108,7 @@ class MCPConnection:
         return Client(stdio_client(parameters, self._stderr))
 
     async def _note_status(self, response: httpx2.Response) -> None:
-        """The library's error is the same for a wrong token as for an outage."""
+        """Keep the status, since the library's error is the same for a bad token or an outage."""
         if response.request.method == "POST":
             self._http_error = f"HTTP {response.status_code}" if response.is_error else None
 

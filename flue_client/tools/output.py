@@ -89,6 +89,8 @@ def _surroundings(numbers: list[int], within: range) -> Iterator[int]:
 
 
 class _Selection:
+    """The lines chosen for an excerpt, and their size in characters."""
+
     def __init__(self, lines: list[str], longest: int) -> None:
         self._lines = lines
         self._longest = longest

@@ -1,6 +1,7 @@
 import asyncio
 import json
 import os
+import re
 import shutil
 from contextlib import aclosing
 from pathlib import Path
@@ -151,6 +152,10 @@ async def test_a_conversation_of_format_1_opens(client, model, agents, said):
     assert said()[0] == "One went by."
     assert "Another" in said() and "Taken back." not in said()
     assert "has counted 2 goats" in model.requests[-1].last
+    # Another digest of the same tools would pass for a change, and drop the stored thinking.
+    digests = re.findall(r'"tools":"(\w+)"', stored()[0].read_text())
+    assert len(digests) > FORMAT_1.read_text().count('"tools":')
+    assert len(set(digests)) == 1
 
 
 async def test_a_newer_format_is_refused_and_kept(client, model):

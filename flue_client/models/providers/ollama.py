@@ -54,7 +54,7 @@ class Ollama:
 
 
 def _tokens_at_least(request: ModelRequest, reply: ModelReply) -> int:
-    """Ollama counts only what it kept, and our estimate is made to err on the high side."""
+    """A lower bound on the prompt's size. Ollama counts only what it kept; our estimate is high."""
     estimate = sum(estimate_tokens(message["content"]) for message in request.messages)
     return max(reply.usage.tokens - reply.usage.output_tokens, estimate // 2)
 

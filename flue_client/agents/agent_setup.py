@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 from flue_client.agents.conversation import Conversation
 from flue_client.agents.definition import Agent, find_agent
 from flue_client.agents.delegation import subagent_tool
-from flue_client.agents.hooks import Used, collecting
+from flue_client.agents.hooks import HookCalls, collecting
 from flue_client.agents.instructions import repository_notes, system_prompt
-from flue_client.agents.loop import Setup
+from flue_client.agents.loop import RequestSetup
 from flue_client.agents.task import Options, check_effort
 from flue_client.agents.task_runner import TaskContext, TaskRunner
 from flue_client.core.errors import ConfigError
@@ -30,8 +30,8 @@ def resolve_agent(context: TaskContext, given: Agent | Callable[..., str] | str)
 
 
 @dataclass
-class Rendering:
-    """One agent in one conversation. The loop calls it before every request."""
+class AgentSetupSource:
+    """Gives one agent's setup in one conversation. The loop calls it before every request."""
 
     tasks: TaskRunner
     agent: Agent
@@ -44,7 +44,7 @@ class Rendering:
     _withheld: list[str] = field(default_factory=list)
     _in_sandbox: bool | None = None
 
-    async def __call__(self) -> Setup:
+    async def __call__(self) -> RequestSetup:
         instructions, used = self._call_function()
         specs = self._specs(used)
         built_in = [spec for spec in specs if isinstance(spec, str)]
@@ -60,7 +60,7 @@ class Rendering:
             self.options.get("instructions") or "",
         ]
         model, effort = used.models[0]
-        setup = Setup(
+        setup = RequestSetup(
             model=full_name(self.options.get("model") or model),
             system=system_prompt(None, ROLE),
             instructions="\n\n".join(filter(None, map(str.strip, parts))),
@@ -75,7 +75,7 @@ class Rendering:
             # The step began as one that leaves the checkout alone, and a resume counted on that.
             self.tasks.context.resume.diverge(step, self.tasks.workspace.name)
 
-    def _call_function(self) -> tuple[str, Used]:
+    def _call_function(self) -> tuple[str, HookCalls]:
         arguments = self.agent.arguments(self.id, self.data)
         with collecting(self.conversation) as used:
             instructions = self.agent(**arguments)
@@ -88,7 +88,7 @@ class Rendering:
         check_effort(used.models[0][1])
         return instructions, used
 
-    def _specs(self, used: Used) -> list[ToolSpec]:
+    def _specs(self, used: HookCalls) -> list[ToolSpec]:
         added = self.options.get("tools") or ()
         if isinstance(added, str) or not isinstance(added, Sequence):
             raise ConfigError(f"tools takes a list, such as tools=[{added!r}].")
@@ -114,8 +114,8 @@ class Rendering:
     def _subagent(self, given: Agent | str, data: dict[str, Any], granted: list[str]) -> Tool:
         agent = resolve_agent(self.tasks.context, given)
 
-        def setup_for(conversation: Conversation) -> Rendering:
-            return Rendering(self.tasks, agent, self.id, data, conversation, {}, granted)
+        def setup_for(conversation: Conversation) -> AgentSetupSource:
+            return AgentSetupSource(self.tasks, agent, self.id, data, conversation, {}, granted)
 
         # Called now, since its mistakes are the author's to mend, not the model's.
         setup_for(Conversation())._call_function()
@@ -123,5 +123,5 @@ class Rendering:
 
 
 def _distinct(items: Sequence[T]) -> list[T]:
-    """Two of a user's own hooks may well ask for the same thing."""
+    """The items without repeats, since two of a user's own hooks may ask for the same thing."""
     return [item for index, item in enumerate(items) if item not in items[:index]]

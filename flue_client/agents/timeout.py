@@ -1,4 +1,4 @@
-"""A call's timeout, which stands still while the call or one of its helpers waits for a batch."""
+"""A call's timeout, which can be paused while the call or one of its subagents waits in a queue."""
 
 import asyncio
 import time
@@ -6,21 +6,21 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from contextvars import ContextVar
 
-from flue_client.agents.limits import Limits
+from flue_client.agents.limits import CallLimits
 from flue_client.core.errors import LimitError
 
 
-class _Clock:
-    def __init__(self, limits: Limits, timeout: asyncio.Timeout) -> None:
+class _PausableTimeout:
+    def __init__(self, limits: CallLimits, timeout: asyncio.Timeout) -> None:
         self._limits = limits
         self._timeout = timeout
         self._holders = 0
-        self._due = self._stopped_at = 0.0
+        self._due = self._paused_at = 0.0
 
     @contextmanager
-    def stopped(self) -> Iterator[None]:
+    def paused(self) -> Iterator[None]:
         if not self._holders:
-            self._due, self._stopped_at = self._timeout.when() or 0, time.monotonic()
+            self._due, self._paused_at = self._timeout.when() or 0, time.monotonic()
             self._set(None)
         self._holders += 1
         try:
@@ -28,7 +28,7 @@ class _Clock:
         finally:
             self._holders -= 1
             if not self._holders:
-                self._limits.excuse(waited := time.monotonic() - self._stopped_at)
+                self._limits.exclude_time(waited := time.monotonic() - self._paused_at)
                 self._set(self._due + waited)
 
     def _set(self, when: float | None) -> None:
@@ -36,13 +36,13 @@ class _Clock:
             self._timeout.reschedule(when)
 
 
-_running: ContextVar[tuple[_Clock, ...]] = ContextVar("clocks", default=())
+_running: ContextVar[tuple[_PausableTimeout, ...]] = ContextVar("timeouts", default=())
 
 
 @asynccontextmanager
-async def on_the_clock(limits: Limits) -> AsyncIterator[None]:
+async def call_timeout(limits: CallLimits) -> AsyncIterator[None]:
     timeout = asyncio.timeout(limits.seconds)
-    token = _running.set((*_running.get(), _Clock(limits, timeout)))
+    token = _running.set((*_running.get(), _PausableTimeout(limits, timeout)))
     try:
         async with timeout:
             yield
@@ -56,8 +56,8 @@ async def on_the_clock(limits: Limits) -> AsyncIterator[None]:
 
 
 @contextmanager
-def off_the_clock() -> Iterator[None]:
+def timeouts_paused() -> Iterator[None]:
     with ExitStack() as stack:
-        for clock in _running.get():
-            stack.enter_context(clock.stopped())
+        for timeout in _running.get():
+            stack.enter_context(timeout.paused())
         yield

@@ -32,19 +32,16 @@ class ToolRunner:
         resumes = any(tool.name == call["name"] and tool.resumes for tool in self.tools)
         return resumes or self.read_only(call)
 
-    async def run(self, calls: Sequence[ToolCall]) -> bool:
-        """Run reads side by side, and changes in their order. Returns whether all succeeded."""
-        outcomes = []
-        for read_only, run in itertools.groupby(calls, self.read_only):
-            for group in [list(run)] if read_only else [[call] for call in run]:
-                if len(group) == 1:
-                    results = [await self._run(group[0])]
-                else:
-                    results = await asyncio.gather(*map(self._run, group))
-                for result in results:
+    async def run(self, calls: Sequence[ToolCall]) -> None:
+        """Run reads side by side, and changes in their order."""
+        for read_only, adjacent in itertools.groupby(calls, self.read_only):
+            group = list(adjacent)
+            if read_only and len(group) > 1:
+                for result in await asyncio.gather(*map(self._run, group)):
                     self.record(result)
-                    outcomes.append(not result.is_error)
-        return all(outcomes)
+            else:
+                for call in group:
+                    self.record(await self._run(call))
 
     async def _run(self, call: ToolCall) -> ToolFinished:
         self.record(ToolStarted(call["id"], call["name"], call["input"]))

@@ -18,7 +18,7 @@ from flue_client.models.base import (
     number_from_env,
 )
 from flue_client.models.pricing import context_window, priced
-from flue_client.models.providers import check_server_tools, open_provider, provider_of
+from flue_client.models.providers import check_server_tools, provider_of
 
 T = TypeVar("T")
 
@@ -34,7 +34,7 @@ batch_route: ContextVar[Route | None] = ContextVar("batch_route", default=None)
 class Models:
     """Sends a run's requests to their providers, each of which is opened on first use."""
 
-    def __init__(self, events: Events, opener: Callable[[str], Provider] = open_provider) -> None:
+    def __init__(self, events: Events, opener: Callable[[str], Provider]) -> None:
         self._events = events
         self._open = opener
         self._providers: dict[str, Provider] = {}

@@ -1,5 +1,6 @@
 import os
 import time
+from pathlib import Path
 
 import pytest
 
@@ -10,7 +11,7 @@ def is_alive(pid):
     for _ in range(100):
         try:
             os.kill(pid, 0)
-            if os.path.exists(f"/proc/{pid}") and ") Z" in open(f"/proc/{pid}/stat").read():  # noqa: SIM115
+            if os.path.exists(f"/proc/{pid}") and ") Z" in Path(f"/proc/{pid}/stat").read_text():
                 return False
         except (ProcessLookupError, FileNotFoundError):
             return False

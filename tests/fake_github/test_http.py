@@ -1,3 +1,4 @@
+from contextlib import closing
 from http.client import HTTPConnection, IncompleteRead
 
 import pytest
@@ -16,8 +17,10 @@ class Echo(FakeServer):
 
 
 def test_chunked_bodies_on_one_connection_until_it_is_cut():
-    with Echo() as server:
-        connection = HTTPConnection(server.url.removeprefix("http://"))
+    with (
+        Echo() as server,
+        closing(HTTPConnection(server.url.removeprefix("http://"))) as connection,
+    ):
         connection.request("POST", "/", iter([b"one ", b"two"]))
         assert connection.getresponse().read() == b"one two"
         connection.request("POST", "/?cut", b"three")
@@ -30,4 +33,5 @@ def test_leaving_the_block_ends_open_connections():
         connection = HTTPConnection(server.url.removeprefix("http://"))
         connection.request("POST", "/", b"one")
         connection.getresponse().read()
-    assert connection.sock.recv(1) == b""
+    with closing(connection):
+        assert connection.sock.recv(1) == b""

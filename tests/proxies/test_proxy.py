@@ -174,7 +174,7 @@ async def test_half_a_reply_does_not_pass_for_a_whole_one(service, tracker, prox
 
     service.reply = lambda request: Response(200, parts())
     async with proxied(tracker()) as run:
-        await run.fails("curl -fsS $TRACKER_URL")
+        assert "curl: (18)" in await run.fails("curl -fsS $TRACKER_URL")  # A partial transfer.
 
 
 async def test_a_dry_run_reads_but_does_not_write(service, tracker, proxied):

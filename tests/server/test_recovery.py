@@ -75,6 +75,7 @@ def test_a_run_whose_own_process_dies_is_resumed(serve, midway, finishes):
     run_id, pid = midway(worker)
     os.kill(pid, signal.SIGKILL)
     finishes(worker, run_id)
+    assert f"{run_id} work will be resumed. Its process ended with -9." in worker.log
 
 
 def test_another_machine_takes_over_only_once_a_worker_is_dead(
@@ -100,6 +101,7 @@ def test_a_run_outlasts_a_restart_of_the_database(
     until(lambda: worker.get("/health").status_code == 503)
     until(lambda: worker.get("/health").ok)
     finishes(worker, run_id)
+    assert "The database failed" in worker.log and worker.process.poll() is None
 
 
 def test_a_schedule_fires_once_a_tick_with_two_workers(project, serve, postgres, until):

@@ -8,6 +8,7 @@ from contextlib import closing
 
 import pytest
 
+from flue_client.server.jobs import ServerJob
 from flue_client.server.sql import open_store
 from flue_client.store.logs import FileStore, Locked
 
@@ -106,3 +107,8 @@ async def test_whoever_has_lost_a_lock_cannot_write(postgres, disconnect):
                 store.append("runs/a", b"unsafe")
     assert list(store.read("runs/a")) == []
     store.close()
+
+
+def test_a_job_that_an_earlier_release_queued_still_loads():
+    stored = {"run_id": "a", "name": "work", "arguments": {}, "event": None, "message": None}
+    assert stored.items() <= vars(ServerJob(**stored)).items()

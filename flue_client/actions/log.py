@@ -129,7 +129,7 @@ class ActionsLog:
         self._issue(command("endgroup"))
 
     def _issue(self, *commands: str) -> None:
-        """Each token is used once, so one that was read in the log is worth nothing."""
+        """Write runner commands, then switch them off with a token that is used only once."""
         resume = [command(self._resume)] if self._resume else []
         self._resume = secrets.token_hex(16)
         self._write(*resume, *commands, command("stop-commands", self._resume))

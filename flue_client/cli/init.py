@@ -71,7 +71,7 @@ def command(names: tuple[str, ...], everything: bool, source: str | None, repo: 
 
 
 def _write_actions_files(root: Path, source: str | None) -> list[str]:
-    """Gives what is left for the user to do."""
+    """Write the Actions files, and give what is left for the user to do."""
     from flue_client.actions.files import write_ci_files
 
     try:

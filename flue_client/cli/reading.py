@@ -47,7 +47,10 @@ def line_editor() -> Callable[[], Awaitable[str | None]]:
 
 
 async def piped_line() -> str | None:
-    """Read in a thread that the exit does not wait for, since the pipe may never close."""
+    """The next line of standard input.
+
+    It is read in a thread that the exit does not wait for, since the pipe may never close.
+    """
     line: Future[bytes] = Future()
     line.set_running_or_notify_cancel()
     # Unbuffered, since a thread that holds a buffer's lock makes the interpreter abort at exit.

@@ -96,7 +96,7 @@ class _Chat:
     _replying: asyncio.Task[None] | None = None
 
     async def run(self, read: Callable[[], Awaitable[str | None]], *, forgiving: bool) -> None:
-        """A person can go on after a failed reply, but a script must not."""
+        """Answer each message. A person can go on after a failed reply, but a script cannot."""
         while (text := await read()) is not None and text.strip() not in ("/exit", "/quit"):
             if text.strip() == "/clear":
                 await self.session.clear()

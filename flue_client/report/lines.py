@@ -86,7 +86,7 @@ class LineDisplay:
 
 
 def writes_and_refusals(steps: StepTree[StepNode]) -> Iterator[tuple[str, str]]:
-    """The lines that list them at the end of a run, each with the name of its style."""
+    """The lines that list a run's writes and refusals, each with the name of its style."""
     for write in steps.writes:
         verb = "Would write" if write.dry_run else "Wrote"
         yield f"{verb}: {write.service} {write.action} {write.target}", "cyan"

@@ -44,7 +44,7 @@ class ReportedCall:
 
     @property
     def subject(self) -> str:
-        """What tells it from other calls of its tool: the command, the path or the pattern."""
+        """The call's main argument, such as the command, the path or the pattern."""
         texts = (value for value in self.arguments.values() if isinstance(value, str))
         return next(texts, as_text(self.arguments, indent=None))
 

@@ -66,7 +66,7 @@ def _leave_now() -> None:
 
 
 def _end_children() -> None:
-    """Those that the workflow's own Python started. The sandbox sees to its own."""
+    """Kill the processes that the workflow's Python started. The sandbox ends its own."""
     with contextlib.suppress(OSError):
         listing = subprocess.run(["ps", "-A", "-o", "pid=,ppid=,pgid="], capture_output=True)
         rows = [tuple(map(int, line.split())) for line in listing.stdout.splitlines()]

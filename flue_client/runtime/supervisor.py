@@ -97,7 +97,7 @@ class Supervisor:
 
     @contextmanager
     def _capturing(self) -> Iterator[None]:
-        """What the workflow prints becomes notes, and so is redacted and recorded."""
+        """Turn what the workflow prints into notes, which are redacted and recorded."""
         before, printed = (
             (sys.stdout, sys.stderr),
             io.TextIOWrapper(

@@ -30,7 +30,7 @@ _KEEPALIVE = {"idle": 15, "interval": 5, "count": 3}
 
 
 def database_url(given: str) -> str:
-    """The one spelling that both this store and DBOS take."""
+    """A database's URL, spelled so that both this store and DBOS take it."""
     if found := re.match(r"postgres(ql)?(\+\w+)?://", given):
         return f"postgresql://{given[found.end() :]}"
     if given.startswith(SQLITE) and given.removeprefix(SQLITE) not in ("", ":memory:"):

@@ -27,7 +27,7 @@ def new_run_id() -> str:
 
 
 def run_ids(store: Store) -> list[str]:
-    """The ids of all runs, the one that was written to last first."""
+    """The ids of all runs, most recently written first."""
     logs = store.logs(_FOLDER)
     return [log.partition("/")[2] for log in sorted(logs, key=logs.__getitem__, reverse=True)]
 

@@ -23,7 +23,7 @@ class ObservedStep(StepNode):
 
     @property
     def result(self) -> Any:
-        """In JSON values."""
+        """What the step returned, in JSON values."""
         return self.end.result if self.end else None
 
     @property
@@ -53,7 +53,7 @@ class RunOutcome:
 
     @property
     def steps(self) -> list[ObservedStep]:
-        """In the order in which they began."""
+        """All steps, in the order in which they began."""
         return list(self._tree.kept.values())
 
     @property

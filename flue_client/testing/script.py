@@ -161,6 +161,6 @@ def _best_match(queues: dict[str, _Responses[T]], text: str) -> _Responses[T] | 
 
 
 def _skill_key(name: str) -> str:
-    """The same for each way to spell a skill's path."""
+    """A skill's name, the same for each way to spell its path."""
     path = PurePosixPath(name).as_posix().removeprefix(f"{SKILLS_FOLDER}/")
     return path.removesuffix(".md").removesuffix("/SKILL")

@@ -8,9 +8,10 @@ from flue_client.events import Note
 from flue_client.github import reads
 from flue_client.github.context import GitHubContext
 from flue_client.github.models import Opened, Posted
-from flue_client.github.posting import Mark, people, people_of_the_run, required, safe_title
+from flue_client.github.posting import Mark, people_of_the_run, required, safe_title
 from flue_client.github_api.connection import Connection, Json
 from flue_client.github_api.failures import RequestFailed
+from flue_client.github_api.people import people
 
 CLOSE_REASONS = ("completed", "not_planned", "duplicate")
 
@@ -76,7 +77,7 @@ async def create_issue(
         return remember(current)
 
     def pretend() -> Json:
-        return remember(earlier or connection.imagine("issues", fields))
+        return remember(earlier or connection.dry_run_answers.create("issues", fields))
 
     def remember(issue: Json) -> Json:
         own[mark.key, mark.write] = issue

@@ -9,6 +9,7 @@ from pydantic import Field
 
 from flue_client.core.errors import ConfigError
 from flue_client.github.models import Model
+from flue_client.github_api.people import is_bot
 from flue_client.github_api.text import readable, visible
 from flue_client.project.triggers import Kind
 
@@ -128,11 +129,6 @@ def parse_event(name: str, payload: dict[str, Any]) -> GitHubEvent:
         raise ConfigError(f"The {name} event lacks the field {error}.") from None
     except (AttributeError, TypeError, ValueError):
         raise ConfigError(f"The {name} event does not have the shape that GitHub sends.") from None
-
-
-def is_bot(user: dict[str, Any] | None) -> bool:
-    user = user or {}
-    return user.get("type") == "Bot" or user.get("login", "").endswith("[bot]")
 
 
 def _about_thread(name: str, payload: dict[str, Any]) -> dict[str, Any]:

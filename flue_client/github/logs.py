@@ -2,19 +2,18 @@
 
 import asyncio
 import re
-from collections import deque
 from urllib.parse import quote
 
-from flue_client.core.errors import ConfigError, GitHubError
+from flue_client.core.errors import ConfigError
 from flue_client.github.context import GitHubContext
 from flue_client.github.models import FailedJob
-from flue_client.github_api.connection import TIMEOUT, Connection, Json
+from flue_client.github_api.connection import Connection, Json
 from flue_client.github_api.failures import RequestFailed
 from flue_client.github_api.text import visible
 
 LOG_CHARACTERS = 20_000
 MAX_LOGS = 5
-_KEPT_CHUNKS, _CHUNK_BYTES = 64, 64 * 1024
+_LOG_BYTES = 4 * 1024 * 1024
 _FAILED = ("failure", "timed_out")
 _NOISE = re.compile(r"^\ufeff?\d{4}-\d\d-\d\dT[\d:.]+Z ?|\x1b\[[\d;]*[A-Za-z]|\r$", re.MULTILINE)
 
@@ -68,12 +67,12 @@ async def _runs(
 
 async def _log(connection: Connection, job: Json) -> str:
     try:
-        url = await connection.redirect(f"actions/jobs/{job['id']}/logs")
+        tail = await connection.download(f"actions/jobs/{job['id']}/logs", last_bytes=_LOG_BYTES)
     except RequestFailed as error:
         if error.status not in (404, 410):
             raise
         return "[GitHub no longer has this log.]"
-    log = visible(_NOISE.sub("", await asyncio.to_thread(_download_end, url)))
+    log = visible(_NOISE.sub("", tail.decode(errors="replace")))
     # What follows the last error is the runner cleaning up.
     end = log.find("\n", log.rfind("##[error]"))
     log = log[:end] if end > 0 else log
@@ -81,18 +80,3 @@ async def _log(connection: Connection, job: Json) -> str:
         return log
     last = log[-LOG_CHARACTERS:]
     return "[The start of the log was cut.]\n" + (last.partition("\n")[2] or last)
-
-
-def _download_end(url: str) -> str:
-    """The address is signed, and on another host, which must not get the token."""
-    import requests
-
-    try:
-        with requests.get(url, stream=True, timeout=TIMEOUT) as response:
-            response.raise_for_status()
-            chunks = deque(response.iter_content(_CHUNK_BYTES), maxlen=_KEPT_CHUNKS)
-    except OSError as error:
-        raise GitHubError(
-            f"A job's log could not be downloaded ({type(error).__name__}); try again."
-        ) from None
-    return b"".join(chunks).decode(errors="replace")

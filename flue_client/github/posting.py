@@ -1,12 +1,13 @@
 """What every text needs before it is posted, and how it is found again."""
 
-from collections.abc import AsyncIterator, Collection, Iterable
+from collections.abc import AsyncIterator, Collection
 from dataclasses import dataclass
 
 from flue_client.core.errors import ConfigError
 from flue_client.github.context import GitHubContext
-from flue_client.github.reads import author_of, own_mark
+from flue_client.github.reads import own_mark
 from flue_client.github_api.connection import Json
+from flue_client.github_api.people import people
 from flue_client.github_api.text import MAX_BODY, marker, safe_to_post
 
 MAX_TITLE = 256
@@ -66,12 +67,6 @@ def required(text: object, what: str, *, blank: bool = False) -> str:
     if not blank and not text.strip():
         raise ConfigError(f"The {what} is empty, which GitHub does not allow.")
     return text
-
-
-def people(thread: Json, comments: Iterable[Json]) -> set[str]:
-    """Those who may be mentioned in a thread."""
-    asked = [*(thread.get("assignees") or ()), *(thread.get("requested_reviewers") or ())]
-    return {*map(author_of, [thread, *comments]), *(user["login"] for user in asked if user)}
 
 
 async def people_of_the_run(context: GitHubContext, text: str) -> set[str]:

@@ -58,7 +58,8 @@ async def open_pull(
         here = {"repo": {"full_name": connection.repository.full_name}}
         sha = (pushed or branches.pushed[branch]).sha
         ends = {"head": {**here, "ref": branch, "sha": sha}, "base": {**here, "ref": base}}
-        pull = earlier or connection.imagine("pull", {**fields, **ends, "draft": draft})
+        new = {**fields, **ends, "draft": draft}
+        pull = earlier or connection.dry_run_answers.create("pulls", new)
         return discussion.opened(pull, created=not earlier)
 
     details = {"title": title, "body": text, "base": base, "draft": draft, "labels": names}

@@ -2,44 +2,92 @@
 
 import json
 import threading
+from contextvars import ContextVar
+from functools import partial
+from flue_client.core.errors import ConfigError
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar, cast
 from urllib.parse import urlsplit
 
-from github import GithubException, GithubRetry
+from github import Auth, GithubException, GithubRetry
 from github.Repository import Repository
 from github.Requester import Requester
 
+from flue_client.gate import Write
 from flue_client.github.context import GitHubContext
-from flue_client.github_api.connection import MAX_RATE_LIMIT_WAIT, RETRY_PAUSES
+from flue_client.github_api.connection import PAGE_SIZE
+from flue_client.github_api.dry_run import mutation_answer
+from flue_client.github_api.transport import BACKOFF, MAX_RATE_LIMIT_WAIT, TIMEOUT, USER_AGENT
 
 T = TypeVar("T")
 Answer = tuple[int, dict[str, Any], str]
 
-_USUAL_STATUS = {"POST": 201, "DELETE": 204}
+_is_cleared = ContextVar("is_cleared", default=False)
 
 
 def open_repository(context: GitHubContext) -> Repository:
-    # PyGithub would repeat a POST, and wait for a rate limit without end.
-    retry = GithubRetry(
-        total=len(RETRY_PAUSES),
-        allowed_methods={"GET", "HEAD"},
-        max_rate_limit_wait=MAX_RATE_LIMIT_WAIT,
-    )
     connection = context.connection
-    requester = _GatedRequester(context, {**connection.requester_options(), "retry": retry})
+    requester = _GatedRequester(
+        context,
+        auth=_RunToken(context),
+        base_url=connection.repository.api_url,
+        timeout=TIMEOUT,
+        user_agent=USER_AGENT,
+        per_page=PAGE_SIZE,
+        verify=True,
+        pool_size=None,
+        # PyGithub would repeat a POST, and wait for a rate limit without end.
+        retry=GithubRetry(
+            total=BACKOFF.retries,
+            allowed_methods={"GET", "HEAD"},
+            max_rate_limit_wait=MAX_RATE_LIMIT_WAIT,
+        ),
+    )
     return Repository(requester, url=f"/repos/{connection.repository.full_name}")
 
 
+class _RunToken(Auth.Token):
+    """The run's current token. In a dry run it signs only requests that are known to be reads.
+
+    So if PyGithub gains a way to send that is not overridden below, that way fails.
+    """
+
+    def __init__(self, context: GitHubContext) -> None:
+        super().__init__(context.connection.token)
+        self._context = context
+
+    @property
+    def token(self) -> str:
+        return self._context.connection.token
+
+    def authentication(self, headers: dict[str, str]) -> None:
+        if self._context.gate.dry_run and not _is_cleared.get():
+            raise ConfigError("A dry run cannot tell whether this PyGithub call writes; skip it.")
+        super().authentication(headers)
+
+
 class _GatedRequester(Requester):
-    def __init__(self, context: GitHubContext, options: dict[str, Any]) -> None:
+    """A requester whose writes pass the gate. It overrides public methods only."""
+
+    def __init__(self, context: GitHubContext, **options: Any) -> None:
         super().__init__(**options)
         self._context = context
         self._one_thread = threading.RLock()
 
-    def _Requester__withArguments(self, **changes: Any) -> Requester:
-        """Behind `withLazy`, `withAuth` and the like, whose copies would go round the gate."""
-        return _GatedRequester(self._context, self.kwargs | changes)
+    def withAuth(self, auth: Auth.Auth | None) -> Requester:
+        return self._gated(super().withAuth(auth))
+
+    def withLazy(self, lazy: Any) -> Requester:
+        return self._gated(super().withLazy(lazy))
+
+    def withApiVersion(self, api_version: str | None) -> Requester:
+        return self._gated(super().withApiVersion(api_version))
+
+    def _gated(self, copy: Requester) -> Requester:
+        return self if copy is self else _GatedRequester(self._context, **copy.kwargs)
+
+    def getStream(self, *given: Any, **options: Any) -> Any:
+        return _cleared(partial(super().getStream, *given, **options))
 
     def requestJson(
         self,
@@ -80,48 +128,59 @@ class _GatedRequester(Requester):
                 raise _ErrorAnswer(status, headers, text)
             return [status, {}, text]
 
-        def pretend() -> list[Any]:
-            return [_USUAL_STATUS.get(verb, 200), {}, json.dumps(self._plausible(verb, url, body))]
+        def dry_run_answer() -> list[Any]:
+            if url == self.graphql_url:
+                status, answer = 200, {"data": mutation_answer(_mutations(body["query"]), {})}
+            else:
+                status, answer = self._context.connection.dry_run_answers.rest(verb, url, body)
+            return [status, {}, "" if answer is None else json.dumps(answer)]
 
         with self._one_thread:
-            if verb in ("GET", "HEAD") or (url == self.graphql_url and _only_reads(body["query"])):
-                return send()
+            if verb in ("GET", "HEAD") or (
+                url == self.graphql_url and not _mutations(body["query"])
+            ):
+                return _cleared(send)
             details = body if isinstance(body, dict) else {"input": body} if body else {}
-            sending = self._context.send(verb, urlsplit(url).path, details, perform, pretend)
+            write = Write("github", verb, urlsplit(url).path, details)
+            sending = self._context.gate.send(write, perform, pretend=dry_run_answer)
             try:
                 return cast(Answer, tuple(_at_once(sending)))
             except _ErrorAnswer as refusal:
                 return cast(Answer, refusal.args)
 
-    def _plausible(self, verb: str, url: str, body: Any) -> dict[str, Any]:
-        if url == self.graphql_url:
-            return {"data": {}}
-        given = body.items() if isinstance(body, dict) else ()
-        fields = {name: value for name, value in given if not isinstance(value, dict | list)}
-        if verb != "POST":
-            return {**fields, "url": url}
-        made_up = self._context.connection.imagine("issues", fields)
-        number = made_up["number"]
-        return {"id": number, "sha": "0" * 40, **made_up, "url": f"{url}/{number}"}
+
+def _cleared(read: Callable[[], T]) -> T:
+    """Send a request that is known to be a read."""
+    before = _is_cleared.set(True)
+    try:
+        return read()
+    finally:
+        _is_cleared.reset(before)
 
 
 class _ErrorAnswer(Exception):
     """Carries an error's answer past the gate, which must not count the write as finished."""
 
 
-def _only_reads(query: str) -> bool:
+def _mutations(query: str) -> list[Any]:
+    """What the mutations in a GraphQL document select."""
     import graphql
 
     try:
         definitions = graphql.parse(query).definitions
     except graphql.GraphQLSyntaxError as error:
         raise GithubException(400, message=error.message) from None
-    operations = (getattr(definition, "operation", None) for definition in definitions)
-    return graphql.OperationType.MUTATION not in operations
+    return [
+        selection
+        for definition in definitions
+        if isinstance(definition, graphql.OperationDefinitionNode)
+        and definition.operation is graphql.OperationType.MUTATION
+        for selection in definition.selection_set.selections
+    ]
 
 
 def _at_once(coroutine: Coroutine[Any, Any, T]) -> T:
-    """PyGithub cannot await, and the gate does not suspend unless the write does."""
+    """Run a coroutine without a loop: PyGithub cannot await, and the gate does not suspend."""
     try:
         coroutine.send(None)
     except StopIteration as finished:

@@ -7,8 +7,8 @@ from typing import TypeVar
 
 from flue_client.github import models
 from flue_client.github.context import GitHubContext
-from flue_client.github.event import is_bot
 from flue_client.github_api.connection import Connection, Json
+from flue_client.github_api.people import author_of, is_bot
 from flue_client.github_api.text import cut, read_marker, readable, visible
 
 A = TypeVar("A", bound=models.Authored)
@@ -134,10 +134,6 @@ def qualified_branch(connection: Connection, branch: str) -> str:
 def from_fork(pull: Json) -> bool:
     source = pull["head"].get("repo") or {}
     return bool(source.get("full_name") != pull["base"]["repo"]["full_name"])
-
-
-def author_of(item: Json) -> str:
-    return str((item.get("user") or {}).get("login", "ghost"))
 
 
 async def own_mark(context: GitHubContext, item: Json) -> tuple[str | None, str] | None:

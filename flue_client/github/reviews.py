@@ -8,9 +8,10 @@ from flue_client.core.errors import ConfigError
 from flue_client.github.context import GitHubContext
 from flue_client.github.discussion import posted
 from flue_client.github.models import Posted, ReviewComment
-from flue_client.github.posting import Mark, people, required, safe
+from flue_client.github.posting import Mark, required, safe
 from flue_client.github.reads import own_mark
 from flue_client.github_api.connection import Json
+from flue_client.github_api.people import people
 
 _HUNK = re.compile(r"^@@ -\d+(?:,\d+)? \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
 

@@ -10,8 +10,9 @@ from urllib.parse import quote, unquote
 
 from flue_client.core.errors import ConfigError, GitHubError
 from flue_client.git.host import GitError, git
-from flue_client.github_api.connection import RETRY_PAUSES, Connection
+from flue_client.github_api.connection import Connection
 from flue_client.github_api.failures import missing_permission
+from flue_client.github_api.transport import BACKOFF
 
 Env = dict[str, str] | None
 
@@ -143,7 +144,7 @@ class Remote:
             }
         )
         env |= {name: value for name, value in os.environ.items() if name.startswith("GIT_SSL_CA")}
-        pauses = iter(RETRY_PAUSES)
+        pauses = BACKOFF.pauses()
         while True:
             try:
                 return await self.line(*arguments, env=env)

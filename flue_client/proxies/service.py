@@ -62,6 +62,9 @@ class Service(ABC):
         """A failure in the form that this service's clients show to their user."""
         return json_answer(failure.status, {"message": str(failure)})
 
+    async def close(self) -> None:
+        await self.upstream.close()
+
     def hide(self, *secrets: str) -> None:
         for secret in secrets:
             self.context.events.secrets.add(secret)
@@ -126,7 +129,7 @@ class Service(ABC):
             yield
         finally:
             await runner.cleanup()
-            await self.upstream.close()
+            await self.close()
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
         with TemporaryFile(buffering=0) as body:  # Unbuffered, since git may read on from it.

@@ -4,13 +4,13 @@ from contextlib import asynccontextmanager
 import pytest
 
 from flue_client import RunOptions, connect
-from flue_client.github_api import connection
+from flue_client.core.backoff import Backoff
 from flue_client.testing import FakeGitHub
 
 
 @pytest.fixture(autouse=True)
 def short_pauses(monkeypatch):
-    monkeypatch.setattr(connection, "RETRY_PAUSES", (0.01, 0.01, 0.01))
+    monkeypatch.setattr(Backoff, "pauses", lambda self: iter([0.01] * self.retries))
 
 
 @pytest.fixture

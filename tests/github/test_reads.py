@@ -2,7 +2,7 @@ import pytest
 
 from flue_client import ConfigError, GitHubError
 from flue_client.events import Note
-from flue_client.github_api import connection
+from flue_client.github_api import transport
 
 
 async def test_an_issue_as_a_prompt_should_see_it(hub, run):
@@ -125,7 +125,7 @@ async def test_a_rate_limit_is_waited_out_up_to_a_deadline(hub, run, project, se
         await flue.github.labels()
         hub.rate_limit(1, secondary=secondary)
         await flue.github.comment(1, "Hello")
-        hub.rate_limit(connection.MAX_RATE_LIMIT_WAIT + 300, secondary=secondary)
+        hub.rate_limit(transport.MAX_RATE_LIMIT_WAIT + 300, secondary=secondary)
         with pytest.raises(GitHubError, match="lasts another 20 minutes"):
             await flue.github.issue(1)
     assert len(hub.comments) == 1

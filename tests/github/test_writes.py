@@ -3,8 +3,9 @@ import os
 
 import pytest
 from github import GithubException
+from github.Requester import Requester
 
-from flue_client import GitHubError
+from flue_client import ConfigError, GitHubError
 from flue_client.events import WriteFinished
 from flue_client.github_api.text import readable
 
@@ -194,3 +195,23 @@ async def test_a_dry_run_changes_nothing_and_goes_on(hub, project):
     assert [it.json()["query"] for it in writes] == ["query { viewer { login } }"]
     assert hub.git.refs() == refs
     assert project.git("status", "--porcelain") == ""
+
+
+async def test_no_copy_of_pygithubs_requester_writes_in_a_dry_run(hub, run):
+    hub.add_issue("Crash")
+    async with run(dry_run=True) as flue:
+        requester, url = flue.github.repo.requester, "/repos/acme/widgets/issues/1"
+        copies = {
+            "withAuth": requester.withAuth(requester.auth),
+            "withLazy": requester.withLazy(True),
+            "withApiVersion": requester.withApiVersion("2022-11-28"),
+        }
+        assert copies.keys() == {name for name in dir(Requester) if name.startswith("with")}
+        for copy in copies.values():
+            assert copy.requestJsonAndCheck("PATCH", url, input={"title": "New"})[1]["number"] == 1
+            assert copy.requestJsonAndCheck("GET", url)[1]["title"] == "Crash"
+        assert b"Crash" in b"".join(requester.getStream(url)[2])
+        # As a later PyGithub might make one, by a method that flue does not know.
+        with pytest.raises(ConfigError, match="cannot tell whether"):
+            Requester(**requester.kwargs).requestJson("PATCH", url, input={"title": "New"})
+    assert {request.method for request in hub.requests} == {"GET"}

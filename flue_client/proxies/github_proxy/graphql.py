@@ -1,23 +1,19 @@
 """GraphQL requests, judged as the REST requests that read or write the same."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from graphql import print_ast
 from graphql.language import ast
 
 from flue_client.proxies.exchange import Exchange
-from flue_client.proxies.github_proxy import dry_run, scope
+from flue_client.proxies.github_proxy import scope
+from flue_client.proxies.github_proxy.base import GitHubServiceBase
 from flue_client.proxies.github_proxy.documents import Document
 from flue_client.proxies.github_proxy.mutations import EQUIVALENTS, as_rest
 from flue_client.proxies.github_proxy.posts import described, made_safe
 from flue_client.proxies.paths import Segments
 from flue_client.proxies.policy import ProxyRequest
 from flue_client.proxies.refusals import Forbidden, ProxyError
-
-if TYPE_CHECKING:
-    from flue_client.proxies.github_proxy.service import GitHubService
 
 MAX_ROOT_FIELDS = 100
 _ENDPOINT = ("graphql",)
@@ -33,7 +29,7 @@ class _TooWide(Exception):
     """A query reads more than a base level allows."""
 
 
-async def serve(service: GitHubService, exchange: Exchange) -> None:
+async def serve(service: GitHubServiceBase, exchange: Exchange) -> None:
     body = exchange.json()
     whole = ProxyRequest("POST", _ENDPOINT, body)
     try:
@@ -51,7 +47,7 @@ async def serve(service: GitHubService, exchange: Exchange) -> None:
 
 
 async def _query(
-    service: GitHubService, exchange: Exchange, document: Document, whole: ProxyRequest
+    service: GitHubServiceBase, exchange: Exchange, document: Document, whole: ProxyRequest
 ) -> None:
     paths, too_wide = await _reads(service, document)
     decisions = [(it, service.policy.decide(it)) for it in (_get(path) for path in paths)]
@@ -80,7 +76,9 @@ def _get(path: Segments) -> ProxyRequest:
     return ProxyRequest("GET", path, ignore_case=True)
 
 
-async def _reads(service: GitHubService, document: Document) -> tuple[list[Segments], str | None]:
+async def _reads(
+    service: GitHubServiceBase, document: Document
+) -> tuple[list[Segments], str | None]:
     """The REST paths that a query reads, and why it needs a rule of its own, if it does."""
     roots = document.fields(document.operation)
     if len(roots) > MAX_ROOT_FIELDS:
@@ -96,7 +94,9 @@ async def _reads(service: GitHubService, document: Document) -> tuple[list[Segme
     return list(dict.fromkeys(paths)) or [("meta",)], too_wide
 
 
-async def _paths(service: GitHubService, document: Document, root: ast.FieldNode) -> list[Segments]:
+async def _paths(
+    service: GitHubServiceBase, document: Document, root: ast.FieldNode
+) -> list[Segments]:
     site, given = service.site, document.arguments(root)
     match root.name.value, given:
         case "repository", {"owner": str(owner), "name": str(name)} if "/" not in owner + name:
@@ -125,7 +125,7 @@ def _within(base: Segments, name: str, given: dict[str, Any]) -> Segments:
     return (*base, _COLLECTIONS[name], *number)
 
 
-async def _mutation(service: GitHubService, exchange: Exchange, document: Document) -> None:
+async def _mutation(service: GitHubServiceBase, exchange: Exchange, document: Document) -> None:
     api = service.api
     fields = document.fields(document.operation)
     given = document.arguments(fields[0]).get("input") if len(fields) == 1 else None
@@ -152,7 +152,7 @@ async def _mutation(service: GitHubService, exchange: Exchange, document: Docume
     whole = await service.write(
         [(permit, described(permit.request, name, api)) for permit in permits],
         lambda: api.graphql({"query": query, "variables": {"input": given}}, exchange.headers),
-        lambda: dry_run.graphql_answer(field, permits[0].request, api),
+        lambda: api.dry_run_mutation(field, permits[0].request),
     )
     exchange.respond(whole)
 

@@ -1,20 +1,20 @@
 """A write on its way out: its text made safe, and its entry for the gate."""
 
 import json
-import math
 import re
-from contextlib import suppress
 from typing import Any
 
 from flue_client.gate import Write
+from flue_client.github_api.connection import Connection
+from flue_client.github_api.failures import RequestFailed
+from flue_client.github_api.people import people
 from flue_client.github_api.text import safe_to_post
 from flue_client.proxies.context import ProxyContext
 from flue_client.proxies.github_proxy.api import Api
 from flue_client.proxies.paths import Segments, spell
 from flue_client.proxies.policy import ProxyRequest
-from flue_client.proxies.service import Rejected
 
-MAX_COMMENT_PAGES = 10
+MAX_COMMENTS = 1000
 _ACTIONS = {
     r"POST /issues/(\d+)/comments": "comment",
     r"POST /issues/(\d+)/labels": "add_labels",
@@ -31,8 +31,13 @@ async def made_safe(value: Any, path: Segments, api: Api, context: ProxyContext)
     secrets, repository = context.events.secrets, api.site.repository
     participants: set[str] = set()
     if "@" in json.dumps(value):
-        with suppress(Rejected):
-            participants = await _participants(path, api, context.own_number)
+        own_number = context.own_number if api.site.owns(path) else None
+        async with api.lookup() as connection:
+            try:
+                participants = await _participants(connection, path, own_number)
+            except RequestFailed as error:
+                if not error.status:
+                    raise
 
     def defused(item: Any, key: str = "") -> Any:
         if isinstance(item, dict):
@@ -59,22 +64,21 @@ def described(request: ProxyRequest, via: str, api: Api) -> Write:
     return Write("github", request.method, spell(request.path), details)
 
 
-async def _participants(path: Segments, api: Api, own_number: int | None) -> set[str]:
+async def _participants(connection: Connection, path: Segments, own_number: int | None) -> set[str]:
     """Those in the thread that `path` leads to. A new thread has those of the run's own."""
-    from flue_client.github.posting import people
-
     match path[3:]:
         case ("issues", "comments", _):
-            number = (await api.get(path))["issue_url"].rpartition("/")[2]
+            number = (await connection.get(spell(path)))["issue_url"].rpartition("/")[2]
         case ("issues" | "pulls", number, *_) if number.isdecimal():
             pass
-        case ("issues" | "pulls",) if own_number and api.site.owns(path):
+        case ("issues" | "pulls",) if own_number:
             number = str(own_number)
         case _:
             return set()
-    where = (*path[:3], "issues", number)
-    thread = await api.get(where)
-    comments = []
-    for page in range(min(math.ceil(thread["comments"] / 100), MAX_COMMENT_PAGES)):
-        comments += await api.get((*where, "comments"), f"?per_page=100&page={page + 1}")
+    where = spell((*path[:3], "issues", number))
+    thread, comments = await connection.get(where), []
+    async for comment in connection.pages(f"{where}/comments"):
+        comments.append(comment)
+        if len(comments) == MAX_COMMENTS:
+            break
     return people(thread, comments)

@@ -1,12 +1,10 @@
 """`git push`, judged ref by ref."""
 
-from __future__ import annotations
-
 import re
-from typing import TYPE_CHECKING
 
 from flue_client.gate import Write
 from flue_client.proxies.exchange import Exchange, WholeReply, answer
+from flue_client.proxies.github_proxy.base import GitHubServiceBase
 from flue_client.proxies.github_proxy.packets import Update, read_updates, report
 from flue_client.proxies.paths import Segments
 from flue_client.proxies.policy import ProxyRequest, Push
@@ -14,14 +12,11 @@ from flue_client.proxies.refusals import Forbidden
 from flue_client.proxies.service import Rejected
 from flue_client.proxies.upstream import UpstreamCall
 
-if TYPE_CHECKING:
-    from flue_client.proxies.github_proxy.service import GitHubService
-
 _RESULT = "application/x-git-receive-pack-result"
 _FAILED = re.compile(r"[0-9a-f]{4}(ng refs/|unpack (?!ok))")
 
 
-async def serve(service: GitHubService, exchange: Exchange, path: Segments, url: str) -> None:
+async def serve(service: GitHubServiceBase, exchange: Exchange, path: Segments, url: str) -> None:
     policy = service.policy
     if not service.site.owns(path):
         request = f"git push to {'/'.join(path[1:3])}"
@@ -50,14 +45,15 @@ async def serve(service: GitHubService, exchange: Exchange, path: Segments, url:
 
 
 async def _push(
-    service: GitHubService,
+    service: GitHubServiceBase,
     exchange: Exchange,
     call: UpstreamCall,
     path: Segments,
     updates: list[Update],
     capabilities: list[str],
 ) -> WholeReply:
-    default = f"refs/heads/{(await service.api.get(service.site.root))['default_branch']}"
+    async with service.api.lookup() as connection:
+        default = f"refs/heads/{(await connection.get(''))['default_branch']}"
     writes = []
     for update in updates:
         push = Push(update.ref, update.deletes, to_default=update.ref == default)

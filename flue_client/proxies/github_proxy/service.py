@@ -4,38 +4,18 @@ from dataclasses import replace
 
 from aiohttp import web
 
-from flue_client.proxies.context import ProxyContext
-from flue_client.proxies.declarations import GitHubProxy
 from flue_client.proxies.exchange import MAX_JSON_BYTES, Exchange, WholeReply, answer
-from flue_client.proxies.github_proxy import dry_run, push, scope
-from flue_client.proxies.github_proxy.api import Api
+from flue_client.proxies.github_proxy import push, scope
+from flue_client.proxies.github_proxy.base import GitHubServiceBase
 from flue_client.proxies.github_proxy.posts import described, made_safe
-from flue_client.proxies.github_proxy.site import GitHubSite
 from flue_client.proxies.paths import Segments, spell
-from flue_client.proxies.policy import READ_METHODS, UNREADABLE, Policy, ProxyRequest, Rule
+from flue_client.proxies.policy import READ_METHODS, UNREADABLE, ProxyRequest
 from flue_client.proxies.refusals import Forbidden, ProxyError
-from flue_client.proxies.service import Permit, Service
 from flue_client.proxies.upstream import UpstreamCall
 
-DEFAULT_COMMENTS = 3
 
-
-class GitHubService(Service):
-    def __init__(self, proxy: GitHubProxy, site: GitHubSite, context: ProxyContext) -> None:
-        super().__init__(proxy.name, context)
-        self.site = site
-        self.api = Api(site, self.upstream, proxy.token, self.hide)
-        self._declared = proxy.policy
-
-    @property
-    def policy(self) -> Policy:
-        if self._declared:
-            return self._declared
-        number = self.context.own_number
-        if not (number and self.context.shell_is_running()):
-            return Policy()
-        comments = spell((*self.site.root, "issues", str(number), "comments"))
-        return Policy(allow=[Rule("POST", comments, limit=DEFAULT_COMMENTS)])
+class GitHubService(GitHubServiceBase):
+    """The server behind `github()`."""
 
     def explain(self, failure: ProxyError, request: web.BaseRequest) -> WholeReply:
         if request.headers.get("User-Agent", "").startswith("git/"):
@@ -56,15 +36,6 @@ class GitHubService(Service):
             await self._serve_api(exchange, path[2:] if path[1] == "v3" else path[1:])
         else:
             await self._serve_git(exchange)
-
-    def permit_write(self, request: ProxyRequest) -> Permit:
-        permit = self.permit(request)
-        if not (permit.rule or scope.is_own_write(self.site, request)):
-            reason = (
-                "allow-all covers only opening, editing and discussing this repository's threads"
-            )
-            raise self.needs_rule(request, reason)
-        return permit
 
     async def _serve_api(self, exchange: Exchange, path: Segments) -> None:
         await exchange.receive(MAX_JSON_BYTES)
@@ -121,9 +92,7 @@ class GitHubService(Service):
             )
 
         writes = [(permit, described(request, "rest", self.api))]
-        exchange.respond(
-            await self.write(writes, perform, lambda: dry_run.rest_answer(request, self.api))
-        )
+        exchange.respond(await self.write(writes, perform, lambda: self.api.dry_run_rest(request)))
 
     async def _serve_git(self, exchange: Exchange) -> None:
         """Fetches count as GET /repos/OWNER/NAME/git/upload-pack, and gists as GET /gists/ID."""

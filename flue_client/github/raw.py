@@ -2,10 +2,9 @@
 
 import json
 import threading
+from collections.abc import Callable, Coroutine
 from contextvars import ContextVar
 from functools import partial
-from flue_client.core.errors import ConfigError
-from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar, cast
 from urllib.parse import urlsplit
 
@@ -13,6 +12,7 @@ from github import Auth, GithubException, GithubRetry
 from github.Repository import Repository
 from github.Requester import Requester
 
+from flue_client.core.errors import ConfigError
 from flue_client.gate import Write
 from flue_client.github.context import GitHubContext
 from flue_client.github_api.connection import PAGE_SIZE

@@ -15,6 +15,7 @@ from dbos import DBOS, EnqueueOptions, ScheduleInput, Serializer, WorkflowStatus
 from dbos import error as dbos_errors
 from sqlalchemy.exc import SQLAlchemyError
 
+from flue_client.core.backoff import Backoff
 from flue_client.core.errors import ConfigError, FlueError
 from flue_client.server.jobs import (
     Json,
@@ -33,7 +34,7 @@ from flue_client.store.runs import KEPT_DAYS
 _QUEUE = "flue-runs"
 # DBOS gives work only to workers of the version that queued it, and by default hashes the code.
 _VERSION = "1"
-_PAUSES = (1, 5, 30)
+_RESTARTS = Backoff(first=1, longest=30, factor=6, retries=3)
 """Before each further attempt at a run whose process died."""
 _MOST_TAKEOVERS = 20
 _WATCH_SECONDS = 1
@@ -161,7 +162,7 @@ class RunQueue:
 
         It takes no DBOS steps: the run's own record says what is done.
         """
-        pauses = iter(_PAUSES)
+        pauses, deaths = _RESTARTS.pauses(), 0
         while True:
             log.info("%s %s is running.", job.run_id, job.name)
             try:
@@ -171,7 +172,7 @@ class RunQueue:
                     log.warning("%s %s will be resumed. %s", job.run_id, job.name, death)
                     await asyncio.sleep(pause)
                     continue
-                outcome = failure(f"The run died {len(_PAUSES) + 1} times. {death}")
+                outcome = failure(f"The run died {deaths} times. {death}")
             log_ending(job, outcome)
             return outcome
 

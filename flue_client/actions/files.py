@@ -12,7 +12,7 @@ from flue_client.project.files import parse_yaml, read_project_file
 from flue_client.project.imports import project_imports
 from flue_client.project.layout import WORKFLOWS_FOLDER, shown
 from flue_client.project.settings import load_dotenv, load_settings
-from flue_client.project.triggers import Trigger
+from flue_client.project.triggers import CheckFailureTrigger, Trigger
 from flue_client.project.workflow import Workflow, load_workflows
 from flue_client.workspace.protected import ACTIONS_FOLDER
 
@@ -30,7 +30,7 @@ _FORKS = (
 
 @dataclass
 class ChangedCIFiles:
-    """Files are named from the repository's root."""
+    """What `flue ci` did, with files named from the repository's root."""
 
     written: list[str] = field(default_factory=list)
     removed: list[str] = field(default_factory=list)
@@ -42,7 +42,7 @@ class ChangedCIFiles:
 def write_ci_files(
     root: Path, *, source: str | None = None, check: bool = False, overwrite: bool = True
 ) -> ChangedCIFiles:
-    """With `check`, only say what would change. After a `ConfigError`, nothing has changed."""
+    """Write each workflow's file, or none after a `ConfigError`. `check` only compares."""
     paths = sorted(path for path in (root / ACTIONS_FOLDER).glob("*.y*ml") if path.is_file())
     present = {path: read_project_file(root, shown(path, root)) for path in paths}
     ours = {path: found for path, text in present.items() if (found := _OURS.match(text))}
@@ -89,7 +89,7 @@ def _workflows(root: Path) -> list[Workflow]:
 def _source(
     root: Path, given: str | None, earlier: re.Match[str] | None, check: bool
 ) -> tuple[str, str]:
-    """A chosen source stays. Otherwise the files follow this copy, where a runner can reach it."""
+    """Where jobs install flue from: a chosen source, or else this copy's, if runners reach it."""
     if given is not None:
         source = checked_source(given, root)
         return earlier[1] if check and earlier else "chosen", source
@@ -105,10 +105,10 @@ def _source(
 def _with_named_checks(
     workflow: Workflow, others: dict[Path, str], notes: list[str]
 ) -> list[Trigger]:
-    """Actions has no event for "any workflow failed", so that becomes a list of all but ours."""
-    triggers = []
+    """The triggers, with "any failed check" as a list of names, which Actions requires."""
+    triggers: list[Trigger] = []
     for trigger in workflow.triggers:
-        if trigger.kind == "check_failure" and not trigger.workflows:
+        if isinstance(trigger, CheckFailureTrigger) and not trigger.workflows:
             names = (_name(text, shown(path, workflow.root)) for path, text in others.items())
             trigger = replace(trigger, workflows=tuple(dict.fromkeys(names)))
             if not trigger.workflows:

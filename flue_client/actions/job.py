@@ -15,7 +15,7 @@ from flue_client.core.errors import ConfigError, nearest
 from flue_client.models.base import ProviderDeclaration
 from flue_client.models.providers import declaration, provider_names, provider_of
 from flue_client.project.settings import CISettings, Settings
-from flue_client.project.triggers import Trigger
+from flue_client.project.triggers import EVENT_TYPES, Trigger
 from flue_client.project.workflow import Workflow
 
 MAX_INPUTS = 25
@@ -24,7 +24,6 @@ _SCOPES = (
     *("actions", "attestations", "checks", "contents", "deployments", "discussions", "id-token"),
     *("issues", "models", "packages", "pages", "pull-requests", "security-events", "statuses"),
 )
-_OUTSIDERS_CAN_START = {"issues", "issue_comment", "pull_request_target", "workflow_run"}
 _EVENT_TEXT = re.compile(r"\$\{\{[^}]*\b(github\.event\b|github\.head_ref|inputs\.)")
 _USES_SECRET = re.compile(r"\$\{\{ secrets\..*")
 _SAFE_BECAUSE = "zizmor: ignore[dangerous-triggers] A pull request's code runs only in the sandbox."
@@ -71,7 +70,7 @@ def render(
     }
     if needs.conversations:
         running = steps.with_conversations(running, name, number)
-        if on.keys() & _OUTSIDERS_CAN_START and not enterprise_server:
+        if any(EVENT_TYPES[event].from_outsiders for event in on) and not enterprise_server:
             job["cache-mode"] = "write"
     checkout: dict[str, Any] = {"persist-credentials": False}
     if "pull_request" in on:
@@ -126,7 +125,7 @@ def _token(ci: CISettings) -> str:
 
 
 def _secret(name: str, setting: str) -> str:
-    """The message leaves the name out, in case it is the secret itself."""
+    """The expression for a secret. The error leaves the name out, in case it is the secret."""
     if not re.fullmatch(r"(?!gh[pousr]_\w{20}|github_pat_\w{20})[A-Za-z_]\w*", name, re.ASCII):
         raise ConfigError(f"{setting} takes the name of a repository secret, such as BOT_TOKEN")
     return f"${{{{ secrets.{name} }}}}"
@@ -166,7 +165,7 @@ def _manual_trigger(workflow: Workflow) -> dict[str, Any]:
 
 
 def _input(name: str, field: FieldInfo) -> dict[str, Any]:
-    """An input that is left empty is not passed on, so the default stays in the workflow."""
+    """A manual run's input. An empty one is not passed on, so the workflow's default holds."""
     description = (field.description or name.replace("_", " ").capitalize()).replace("${{", "$ {{")
     entry: dict[str, Any] = {"description": description, "required": field.is_required()}
     if field.annotation is bool:

@@ -103,7 +103,7 @@ def _writes_of_policies(workflow: Workflow) -> Iterator[str]:
 
 def _thread_scopes(workflow: Workflow) -> set[str]:
     """Comments and labels take one scope on an issue, and another on a pull request."""
-    places = {trigger.where or trigger.kind for trigger in workflow.triggers}
+    places = {trigger.where for trigger in workflow.triggers}
     if "pr_number" in workflow.arguments:
         places.add("pull_request")
     if places == {"issue"}:

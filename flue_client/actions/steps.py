@@ -7,6 +7,8 @@ No value stands in a `run:` line, and after the run nothing is taken from the ch
 from collections.abc import Collection
 from typing import Any
 
+from flue_client.project.triggers import EVENT_TYPES
+
 Step = dict[str, Any]
 
 CHECKOUT = "actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1"
@@ -36,7 +38,8 @@ _RUN = 'exec "$RUNNER_TEMP/flue/venv/bin/flue" run "$WORKFLOW"'
 
 def thread(inputs: Collection[str] = NUMBERS) -> str:
     """An expression for the number of the issue or pull request that the job is about."""
-    fields = ["issue.number", "pull_request.number", "workflow_run.pull_requests[0].number"]
+    fields = list(dict.fromkeys(f"{it.thread}.number" for it in EVENT_TYPES.values() if it.thread))
+    fields += ["workflow_run.pull_requests[0].number"]
     fields += [f"inputs.{name}" for name in NUMBERS if name in inputs]
     return " || ".join(f"github.event.{field}" for field in fields)
 

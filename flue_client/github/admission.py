@@ -1,9 +1,5 @@
-"""Decides, before anything is spent, whether an event should start a workflow.
+"""Decides, before anything is spent, whether an event should start a workflow."""
 
-`await admit(event, triggers, connection, workflow=name)` gives the event to run with, or a `Skip`.
-"""
-
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from urllib.parse import quote
@@ -13,24 +9,23 @@ from flue_client.github_api.connection import Connection
 from flue_client.github_api.failures import RequestFailed
 from flue_client.github_api.remote import read_signature
 from flue_client.github_api.text import read_marker
-from flue_client.project.triggers import Trigger
-
-_CAUSED_BY_WRITES = ("issue", "pull_request", "comment")
-_WILDCARDS = {"**": ".*", "*": "[^/]*", "?": "?", "+": "+"}
+from flue_client.project.triggers import EVENT_TYPES, Trigger
 
 
 @dataclass(frozen=True)
 class Skip:
+    """The verdict that an event starts no run."""
+
     reason: str
 
 
 async def admit(
     event: GitHubEvent, triggers: Sequence[Trigger], connection: Connection, *, workflow: str
 ) -> GitHubEvent | Skip:
-    """A manual run is always let in. Without triggers, whoever started flue chose the events."""
+    """Give the event to run with, or why not. A manual run is always let in."""
     if event.name == "workflow_dispatch":
         return event
-    matching = [trigger for trigger in triggers if matches(trigger, event)]
+    matching = [trigger for trigger in triggers if trigger.matches(event)]
     if triggers and not matching:
         described = f"{event.name} ({event.action})" if event.action else event.name
         return Skip(f"The event {described} matches no trigger of {workflow}.")
@@ -42,7 +37,7 @@ async def admit(
     # A trigger with a command comes first, so that the event gets its text.
     for trigger in sorted(matching, key=lambda trigger: trigger.command is None):
         if await _allows(trigger, event, automatic, connection):
-            unsigned = event.from_bot and not writer and event.kind in _CAUSED_BY_WRITES
+            unsigned = event.from_bot and not writer and EVENT_TYPES[event.name].thread
             if unsigned and event.sender == await connection.login():
                 return Skip(f"The event comes from {event.sender}, whom {workflow} writes as.")
             text = _after_command(trigger, event)
@@ -50,41 +45,8 @@ async def admit(
     return _refusal(event, matching, automatic) if triggers else event
 
 
-def matches(trigger: Trigger, event: GitHubEvent) -> bool:
-    """Whether the event is what the trigger asks for, whoever sent it. It makes no request."""
-    if trigger.kind != event.kind or (trigger.actions and event.action not in trigger.actions):
-        return False
-    if trigger.cron:
-        return trigger.cron == " ".join((event.cron or "").split())
-    if check := event.check:
-        named = not trigger.workflows or check.name in trigger.workflows
-        # A fork's `main` is not ours.
-        branch = "" if check.from_fork else check.branch or ""
-        return named and (not trigger.branches or _on_branch(branch, trigger.branches))
-    labels = [event.label or ""] if event.action in ("labeled", "unlabeled") else event.labels
-    wanted = {label.casefold() for label in trigger.labels}
-    if wanted and wanted.isdisjoint(label.casefold() for label in labels):
-        return False
-    if trigger.where and (trigger.where == "pull_request") != (event.pr_number is not None):
-        return False
-    first_word = (event.comment or "").lower().split(maxsplit=1)[:1]
-    return not trigger.command or first_word == [trigger.command.lower()]
-
-
 def _after_command(trigger: Trigger, event: GitHubEvent) -> str:
     return (event.comment or "").lstrip()[len(trigger.command) :].strip() if trigger.command else ""
-
-
-def _on_branch(branch: str, patterns: Sequence[str]) -> bool:
-    """As in Actions, the last pattern that fits decides, and one with `!` excludes."""
-    for pattern in reversed(patterns):
-        parts = re.findall(r"\*\*|\[\w[\w-]*\]|(?<=[\w\]])[?+]|\*|[^?+]", pattern.removeprefix("!"))
-        expression = "".join(
-            _WILDCARDS.get(part, part if len(part) > 2 else re.escape(part)) for part in parts
-        )
-        if branch and re.fullmatch(expression, branch):
-            return not pattern.startswith("!")
-    return False
 
 
 async def _writing_workflow(event: GitHubEvent, connection: Connection) -> str | None:

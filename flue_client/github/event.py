@@ -11,31 +11,9 @@ from flue_client.core.errors import ConfigError
 from flue_client.github.models import Model
 from flue_client.github_api.people import is_bot
 from flue_client.github_api.text import readable, visible
-from flue_client.project.triggers import Kind
+from flue_client.project.triggers import EVENT_TYPES, FAILED, EventType
 
 MAX_PAYLOAD_BYTES = 25 * 1024 * 1024
-
-_KINDS: dict[str, Kind] = {
-    "issues": "issue",
-    "pull_request": "pull_request",
-    "pull_request_target": "pull_request",
-    "issue_comment": "comment",
-    "repository_dispatch": "dispatch",
-    "schedule": "schedule",
-}
-# The first whose fields are all present names a payload that came without a name.
-_SHAPES = {
-    "issue_comment": {"comment", "issue"},
-    "pull_request_review_comment": {"comment", "pull_request"},
-    "pull_request_review": {"review", "pull_request"},
-    "pull_request_review_thread": {"thread", "pull_request"},
-    "issues": {"issue"},
-    **{name: {name} for name in ("pull_request", "workflow_run", "check_run", "check_suite")},
-    "repository_dispatch": {"client_payload"},
-    "schedule": {"schedule"},
-    "workflow_dispatch": {"inputs"},
-    "push": {"ref", "commits"},
-}
 
 
 class Check(Model):
@@ -52,9 +30,11 @@ class Check(Model):
 
 
 class GitHubEvent(Model):
+    """What happened on GitHub, with its text cleaned for a prompt."""
+
     name: str
     """GitHub's name for it, such as `issue_comment`."""
-    kind: Kind | None = None
+    kind: str | None = None
     """The kind of trigger that it can match."""
     action: str | None = None
     sender: str | None = None
@@ -102,28 +82,30 @@ def load_event(path: Path | None) -> GitHubEvent | None:
     if not isinstance(payload, dict):
         raise ConfigError(f"The event {path} must hold a JSON object, as GitHub sends it.")
     name = os.environ.get("GITHUB_EVENT_NAME") if named else None
-    name = name or next((name for name, fields in _SHAPES.items() if fields <= set(payload)), None)
-    if not name:
+    fitting = [each for each, it in EVENT_TYPES.items() if it.fields <= payload.keys()]
+    if not (name := name or max(fitting, key=lambda it: len(EVENT_TYPES[it].fields), default=None)):
         raise ConfigError(f"{path} does not show what kind of event it is; set GITHUB_EVENT_NAME.")
     return parse_event(name, payload)
 
 
 def parse_event(name: str, payload: dict[str, Any]) -> GitHubEvent:
     """The event for a webhook's name and payload."""
+    event_type = EVENT_TYPES.get(name, EventType())
     try:
         sender = payload.get("sender") or {}
         fields: dict[str, Any] = {
-            "kind": _KINDS.get(name),
+            "kind": event_type.kind,
             "action": payload.get("action"),
             "sender": sender.get("login"),
             "from_bot": is_bot(sender),
             "cron": payload.get("schedule"),
             "inputs": payload.get("inputs") or payload.get("client_payload") or {},
         }
-        if name in ("workflow_run", "check_run", "check_suite"):
-            fields |= _about_check(name, payload)
-        elif name.startswith(("issue_comment", "issues", "pull_request")):
-            fields |= _about_thread(name, payload)
+        if event_type.check:
+            fields |= _about_check(event_type.check, payload)
+        elif event_type.thread:
+            remark = payload[event_type.remark] if event_type.remark else None
+            fields |= _about_thread(event_type.thread, payload, remark)
         return GitHubEvent(name=name, payload=payload, **fields)
     except KeyError as error:
         raise ConfigError(f"The {name} event lacks the field {error}.") from None
@@ -131,13 +113,12 @@ def parse_event(name: str, payload: dict[str, Any]) -> GitHubEvent:
         raise ConfigError(f"The {name} event does not have the shape that GitHub sends.") from None
 
 
-def _about_thread(name: str, payload: dict[str, Any]) -> dict[str, Any]:
-    is_pull = name.startswith("pull_request")
-    thread = payload["pull_request" if is_pull else "issue"]
-    remark = payload["comment"] if name.endswith("comment") else payload.get("review")
+def _about_thread(field: str, payload: dict[str, Any], remark: Any) -> dict[str, Any]:
+    thread = payload[field]
+    is_pull = field == "pull_request" or thread.get("pull_request")
     return {
         "issue_number": thread["number"],
-        "pr_number": thread["number"] if is_pull or thread.get("pull_request") else None,
+        "pr_number": thread["number"] if is_pull else None,
         "title": visible(thread.get("title") or ""),
         "body": readable(thread.get("body")),
         "labels": [label["name"] for label in thread.get("labels") or ()],
@@ -168,7 +149,6 @@ def _about_check(name: str, payload: dict[str, Any]) -> dict[str, Any]:
     ]
     number = numbers[0] if numbers else None
     # One failure in Actions is reported under all three names, and should start one run.
-    counts = name == "workflow_run" or (name == "check_run" and app.get("slug") != "github-actions")
-    failed = counts and check.conclusion in ("failure", "timed_out")
-    kind = "check_failure" if failed else None
-    return {"kind": kind, "check": check, "issue_number": number, "pr_number": number}
+    repeated = name != "workflow_run" and app.get("slug") == "github-actions"
+    fields = {"check": check, "issue_number": number, "pr_number": number}
+    return fields if check.conclusion in FAILED and not repeated else {**fields, "kind": None}

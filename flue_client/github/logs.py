@@ -10,11 +10,11 @@ from flue_client.github.models import FailedJob
 from flue_client.github_api.connection import Connection, Json
 from flue_client.github_api.failures import RequestFailed
 from flue_client.github_api.text import visible
+from flue_client.project.triggers import FAILED
 
 LOG_CHARACTERS = 20_000
 MAX_LOGS = 5
 _LOG_BYTES = 4 * 1024 * 1024
-_FAILED = ("failure", "timed_out")
 _NOISE = re.compile(r"^\ufeff?\d{4}-\d\d-\d\dT[\d:.]+Z ?|\x1b\[[\d;]*[A-Za-z]|\r$", re.MULTILINE)
 
 
@@ -26,7 +26,7 @@ async def failed_logs(
         job
         for run in await _runs(context, run_id, pr, ref)
         async for job in connection.pages(f"actions/runs/{run}/jobs", inside="jobs")
-        if job["conclusion"] in _FAILED
+        if job["conclusion"] in FAILED
     ]
     logs = await asyncio.gather(*(_log(connection, job) for job in jobs[:MAX_LOGS]))
     logs += [f"[Only the first {MAX_LOGS} logs were fetched.]"] * (len(jobs) - len(logs))
@@ -35,7 +35,7 @@ async def failed_logs(
             workflow=job.get("workflow_name") or "",
             name=job["name"],
             url=job["html_url"],
-            failed_steps=[s["name"] for s in job.get("steps", ()) if s["conclusion"] in _FAILED],
+            failed_steps=[s["name"] for s in job.get("steps", ()) if s["conclusion"] in FAILED],
             log=log,
         )
         for job, log in zip(jobs, logs, strict=True)
@@ -62,7 +62,7 @@ async def _runs(
     runs = await connection.all("actions/runs", inside="workflow_runs", head_sha=sha)
     newest = {run["name"]: run for run in sorted(runs, key=lambda run: run["id"])}
     # A run that is still going can have failed jobs already.
-    return [run["id"] for run in newest.values() if run["conclusion"] in (*_FAILED, None)]
+    return [run["id"] for run in newest.values() if run["conclusion"] in (*FAILED, None)]
 
 
 async def _log(connection: Connection, job: Json) -> str:

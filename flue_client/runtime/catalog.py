@@ -1,4 +1,4 @@
-"""What a repository has to offer, in JSON values."""
+"""A repository's workflows, agents and skills as JSON values, for `flue list` and the server."""
 
 import os
 from pathlib import Path
@@ -10,7 +10,6 @@ from flue_client.core.secrets import Secrets
 from flue_client.project.imports import project_imports
 from flue_client.project.settings import load_dotenv
 from flue_client.project.skills import Skill, Skills
-from flue_client.project.triggers import Trigger
 from flue_client.project.workflow import Workflow, load_workflows
 
 Entry = dict[str, Any]
@@ -18,7 +17,7 @@ Catalog = dict[str, list[Entry]]
 
 
 def read_catalog(root: Path) -> Catalog:
-    """Each entry has a `name` and an `error`. Where that is `None`, it has more."""
+    """List them by kind. Each entry has a `name` and an `error`, and more if that is `None`."""
     secrets = Secrets()
     secrets.add_environment(load_dotenv(root))
     secrets.add_environment(os.environ)
@@ -50,16 +49,5 @@ def _about_workflow(workflow: Workflow) -> Entry:
             name: {"required": field.is_required(), "description": field.description}
             for name, field in workflow.arguments.items()
         },
-        "triggers": [_in_words(trigger) for trigger in workflow.triggers],
+        "triggers": [trigger.describe() for trigger in workflow.triggers],
     }
-
-
-def _in_words(trigger: Trigger) -> str:
-    implied = trigger.kind in ("comment", "check_failure")
-    parts = {
-        "": trigger.command or trigger.cron or ("" if implied else ", ".join(trigger.actions)),
-        "of ": ", ".join(trigger.workflows),
-        "on ": ", ".join(trigger.branches) or (trigger.where and f"{trigger.where}s"),
-        "with label ": ", ".join(trigger.labels),
-    }
-    return " ".join([trigger.kind, *(lead + text for lead, text in parts.items() if text)])

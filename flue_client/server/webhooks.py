@@ -1,4 +1,4 @@
-"""`POST /github`"""
+"""`POST /github`: signed webhooks, which start runs."""
 
 import asyncio
 import hmac
@@ -9,7 +9,6 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from flue_client.core.errors import ConfigError
-from flue_client.github.admission import matches
 from flue_client.github.event import MAX_PAYLOAD_BYTES, parse_event
 from flue_client.server.credentials import WEBHOOK_SECRET
 from flue_client.server.jobs import Json, ServerJob
@@ -25,7 +24,7 @@ class Webhooks:
     secret: str
 
     async def receive(self, request: Request) -> Response:
-        """The triggers choose the workflows here. Each run's own guard then checks the sender."""
+        """Queue a run of each workflow whose trigger matches. The run checks the sender."""
         payload = await self._signed_payload(request)
         name, delivery = (request.headers.get(f"x-github-{key}") for key in ("event", "delivery"))
         if not name or not delivery:
@@ -41,7 +40,7 @@ class Webhooks:
         runs = {
             workflow.name: run_id_for(delivery, workflow.name)
             for workflow in self.project.workflows.values()
-            if any(matches(trigger, event) for trigger in workflow.triggers)
+            if any(trigger.matches(event) for trigger in workflow.triggers)
         }
         if not runs:
             return answer({"runs": {}, "reason": "It matches no trigger."})
@@ -69,7 +68,7 @@ class Webhooks:
         return parse_object(body)
 
     def _is_ours(self, payload: Json) -> bool:
-        """An app, or an organisation's webhook, sends the events of other repositories too."""
+        """Whether the event is about the served repository. An app sends those of others too."""
         match payload:
             case {"repository": {"full_name": str(name)}}:
                 return name.lower() == (self.project.repository or "").lower()

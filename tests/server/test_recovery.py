@@ -19,10 +19,10 @@ async def run(flue, folder: Path):
     return answer + await flue.read("note")
 """
 TICKS = """
-from flue_client.project.triggers import Trigger
+from flue_client.project.triggers import ScheduleTrigger
 
 # `on.schedule` takes no seconds.
-triggers = [Trigger("schedule", cron="*/3 * * * * *")]
+triggers = [ScheduleTrigger(cron="*/3 * * * * *")]
 
 async def run(flue):
     return flue.event.cron

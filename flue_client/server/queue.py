@@ -168,6 +168,7 @@ class RunQueue:
             try:
                 outcome = await run_job(self._settings, job)
             except ProcessDied as death:
+                deaths += 1
                 if pause := next(pauses, None):
                     log.warning("%s %s will be resumed. %s", job.run_id, job.name, death)
                     await asyncio.sleep(pause)

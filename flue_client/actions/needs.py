@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from flue_client.github.client import GitHub
+from flue_client.github.permissions import THREAD
 from flue_client.models.providers import provider_names
 from flue_client.project.syntax import (
     github_calls,
@@ -17,20 +19,11 @@ from flue_client.project.workflow import Workflow
 from flue_client.proxies.declarations import GitHubProxy, declared_proxies
 from flue_client.proxies.policy import READ_METHODS
 
-_THREAD = "the scopes of the threads that the triggers lead to"
-_WRITES_OF_CALLS = {
-    **dict.fromkeys(("comment", "close", "add_labels", "remove_label"), (_THREAD,)),
-    **dict.fromkeys(("push", "delete_branch"), ("contents",)),
-    "create_issue": ("issues",),
-    "review": ("pull-requests",),
-    # Where it may not open the pull request, it comments.
-    "open_pull": ("contents", "pull-requests", _THREAD),
-}
 _GH_COMMENT = re.compile(r"\bgh (issue|pr) comment\b")
 # A model's name may reach its call through a constant, a default, a list or an f-string.
 _MODEL = re.compile(rf"({'|'.join(provider_names())})/\S*")
 _SCOPES_OF_PATHS = {
-    "issues": (_THREAD, "issues"),
+    "issues": (THREAD, "issues"),
     "labels": ("issues",),
     "pulls": ("pull-requests",),
     "contents": ("contents",),
@@ -41,6 +34,8 @@ _SCOPES_OF_PATHS = {
 
 @dataclass(frozen=True)
 class Needs:
+    """What a workflow's job must be given."""
+
     permissions: dict[str, str]
     models: set[str]
     """Those that its code names."""
@@ -51,15 +46,17 @@ class Needs:
 
 def find_needs(workflow: Workflow) -> Needs:
     nodes = syntax_nodes(workflow.path, workflow.root, set())
-    calls, texts = github_calls(nodes), "\n".join(_texts(nodes))
-    writes = {scope for call in calls for scope in _WRITES_OF_CALLS.get(call, ())}
-    writes |= {_THREAD} if _GH_COMMENT.search(texts) else set()
+    texts = "\n".join(_texts(nodes))
+    calls = [GitHub.permissions[name] for name in github_calls(nodes) & GitHub.permissions.keys()]
+    writes = {scope for call in calls for scope in call.write}
+    writes |= {THREAD} if _GH_COMMENT.search(texts) else set()
     writes |= {"contents"} if _uses_state(nodes) else set()
     writes |= set(_writes_of_policies(workflow))
-    if _THREAD in writes:
-        writes = writes - {_THREAD} | _thread_scopes(workflow)
+    if THREAD in writes:
+        writes = writes - {THREAD} | _thread_scopes(workflow)
     reads = {"contents", "issues", "pull-requests"}
-    if "failed_logs" in calls or re.search(r"\bgh run\b", texts):
+    reads |= {scope for call in calls for scope in call.read} - {THREAD}
+    if re.search(r"\bgh run\b", texts):
         reads.add("actions")
     return Needs(
         {scope: "write" if scope in writes else "read" for scope in sorted(reads | writes)},
@@ -70,7 +67,7 @@ def find_needs(workflow: Workflow) -> Needs:
 
 
 def _uses_state(nodes: list[ast.AST]) -> bool:
-    """Issues have a `state` too, so the names of the client are looked for first."""
+    """Whether the code uses `flue.state`. Issues have a `state` too, so names matter."""
     clients = {"flue"}
     for node in nodes:
         match node:
@@ -102,7 +99,7 @@ def _writes_of_policies(workflow: Workflow) -> Iterator[str]:
 
 
 def _thread_scopes(workflow: Workflow) -> set[str]:
-    """Comments and labels take one scope on an issue, and another on a pull request."""
+    """The scopes that comments and labels take: one on issues, another on pull requests."""
     places = {trigger.where for trigger in workflow.triggers}
     if "pr_number" in workflow.arguments:
         places.add("pull_request")

@@ -10,6 +10,7 @@ from flue_client.engine.steps import Steps
 from flue_client.events import Events, current_step
 from flue_client.gate import Gate, Write
 from flue_client.github.event import GitHubEvent
+from flue_client.github.permissions import PERMISSIONS, Permissions
 from flue_client.github_api.connection import Connection, Json
 from flue_client.sandbox import Sandbox
 from flue_client.workspace.snapshots import Snapshots
@@ -66,7 +67,10 @@ class GitHubContext:
         target: str,
         details: Json,
         perform: Callable[[], Awaitable[T]],
-        pretend: Callable[[], T],
+        dry_run_answer: Callable[[], T],
     ) -> T:
+        """Pass a write through the gate. `action` names the method that declares it."""
+        if not PERMISSIONS.get(action, Permissions()).write:
+            raise TypeError(f"flue.github.{action} writes, so it must declare @needs(write=...).")
         write = Write("github", action, target, details)
-        return await self.gate.send(write, perform, pretend=pretend)
+        return await self.gate.send(write, perform, pretend=dry_run_answer)

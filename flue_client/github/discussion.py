@@ -1,19 +1,70 @@
 """Comments, issues and labels. Each write can be made again without a second effect."""
 
 from collections.abc import Sequence
+from typing import Literal
 from urllib.parse import quote
 
 from flue_client.core.errors import ConfigError, GitHubError, nearest
 from flue_client.events import Note
 from flue_client.github import reads
+from flue_client.github.calls import (
+    GitHubCalls,
+    Labels,
+    checked_labels,
+    checked_number,
+)
 from flue_client.github.context import GitHubContext
 from flue_client.github.models import Opened, Posted
+from flue_client.github.permissions import THREAD, needs
 from flue_client.github.posting import Mark, people_of_the_run, required, safe_title
 from flue_client.github_api.connection import Connection, Json
 from flue_client.github_api.failures import RequestFailed
 from flue_client.github_api.people import people
 
 CLOSE_REASONS = ("completed", "not_planned", "duplicate")
+
+
+class IssueWrites(GitHubCalls):
+    """The methods of `flue.github` that write comments, issues and labels."""
+
+    @needs(write=(THREAD,))
+    async def comment(self, number: int, body: str, *, key: str | None = "main") -> Posted:
+        """Post a comment, or update the one with this key. `key=None` posts a new one."""
+        inputs = {"number": checked_number(number), "body": body, "key": key}
+        return await self._step("comment", comment, **inputs)
+
+    @needs(write=("issues",))
+    async def create_issue(
+        self,
+        title: str,
+        body: str,
+        *,
+        key: str | None = None,
+        labels: Labels = (),
+        reopen: bool = False,
+    ) -> Opened:
+        """Open an issue, or update the one with this key."""
+        inputs = {"title": title, "body": body, "key": key, "labels": checked_labels(labels)}
+        return await self._step("create_issue", create_issue, **inputs, reopen=reopen)
+
+    @needs(write=(THREAD,))
+    async def close(
+        self, number: int, *, reason: Literal["completed", "not_planned", "duplicate"] = "completed"
+    ) -> None:
+        """Close an issue or a pull request."""
+        await self._step("close", close, number=checked_number(number), reason=reason)
+
+    @needs(write=(THREAD,))
+    async def add_labels(self, number: int, *names: str) -> None:
+        """Add labels that the repository has."""
+        inputs = {"number": checked_number(number), "labels": checked_labels(names)}
+        await self._step("add_labels", add_labels, **inputs)
+
+    @needs(write=(THREAD,))
+    async def remove_label(self, number: int, name: str) -> None:
+        """Take a label off, if it is on."""
+        inputs = {"number": checked_number(number), "label": name}
+        await self._step("remove_label", remove_label, **inputs)
 
 
 async def comment(context: GitHubContext, number: int, body: str, key: str | None) -> Posted:
@@ -36,11 +87,13 @@ async def comment(context: GitHubContext, number: int, body: str, key: str | Non
             await update(connection, f"issues/comments/{earlier[0]['id']}", earlier[0], signed)
             return posted(earlier[0], created=False)
 
-        def pretend() -> Json:
+        def dry_run_answer() -> Json:
             return posted(earlier[0] if earlier else {**thread, "id": 0}, created=not earlier)
 
         details = {"body": text, "key": mark.key}
-        return Posted(**await context.send("comment", f"#{number}", details, perform, pretend))
+        return Posted(
+            **await context.send("comment", f"#{number}", details, perform, dry_run_answer)
+        )
 
 
 async def create_issue(
@@ -76,7 +129,7 @@ async def create_issue(
             context.events.emit(Note(note))
         return remember(current)
 
-    def pretend() -> Json:
+    def dry_run_answer() -> Json:
         return remember(earlier or connection.dry_run_answers.create("issues", fields))
 
     def remember(issue: Json) -> Json:
@@ -87,7 +140,9 @@ async def create_issue(
         earlier = own.get((mark.key, mark.write))
         details = {"title": title, "body": text, "labels": names, "key": mark.key}
         target = connection.repository.full_name
-        return Opened(**await context.send("create_issue", target, details, perform, pretend))
+        return Opened(
+            **await context.send("create_issue", target, details, perform, dry_run_answer)
+        )
 
 
 async def close(context: GitHubContext, number: int, reason: str) -> None:

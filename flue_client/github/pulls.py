@@ -1,19 +1,63 @@
-"""Opening a pull request for a run's changes, or finding the one that is open."""
+"""Publishing a run's changes as a branch or a pull request."""
 
 from collections.abc import Sequence
 from urllib.parse import quote
 
 from flue_client.core.errors import ConfigError
+from flue_client.engine.steps import adapter
 from flue_client.events import Refused
 from flue_client.github import discussion
 from flue_client.github.branches import Branches
+from flue_client.github.calls import GitHubCalls, Labels, checked_labels, step_for
 from flue_client.github.context import GitHubContext
 from flue_client.github.models import Opened, Pushed
+from flue_client.github.permissions import THREAD, needs
 from flue_client.github.posting import Mark, people_of_the_run, required, safe_title
 from flue_client.github.reads import qualified_branch
 from flue_client.github_api.connection import Json
 from flue_client.github_api.failures import RequestFailed
 from flue_client.github_api.remote import ref_name
+
+
+class BranchWrites(GitHubCalls):
+    """The methods of `flue.github` that publish a run's changes."""
+
+    @needs(write=("contents",))
+    async def push(self, branch: str, *, message: str, base: str | None = None) -> Pushed | None:
+        """Commit what this run changed to a branch on GitHub. `None` if that is nothing."""
+        inputs = {"branch": branch, "message": message, "base": base}
+        pushed = await self._git_step("push", Branches.push, **inputs)
+        await self._branches.note_push(pushed)
+        return pushed
+
+    @needs(write=("contents",))
+    async def delete_branch(self, name: str, *, force: bool = False) -> None:
+        """Delete a branch, if it exists. One with someone else's commits needs `force`."""
+        step = step_for("delete_branch", {"branch": name, "force": force})
+        await self._context.steps.run(
+            step, lambda: self._branches.delete(name, force), adapter(None)
+        )
+        self._branches.pushed.pop(name, None)
+
+    # Where it may not open the pull request, it comments.
+    @needs(write=("contents", "pull-requests", THREAD))
+    async def open_pull(
+        self,
+        branch: str,
+        title: str,
+        body: str,
+        *,
+        base: str | None = None,
+        draft: bool = False,
+        labels: Labels = (),
+    ) -> Opened | None:
+        """Push what this run changed, and open or update its pull request. `None` if nothing."""
+        inputs = {"branch": branch, "title": title, "body": body, "base": base, "draft": draft}
+        pushed, opened = await self._git_step(
+            "open_pull", open_pull, **inputs, labels=checked_labels(labels)
+        )
+        await self._branches.note_push(pushed)
+        return opened
 
 
 async def open_pull(
@@ -54,7 +98,7 @@ async def open_pull(
             await connection.change("POST", f"issues/{pull['number']}/labels", {"labels": names})
         return discussion.opened(pull, created=not earlier)
 
-    def pretend() -> Json:
+    def dry_run_answer() -> Json:
         here = {"repo": {"full_name": connection.repository.full_name}}
         sha = (pushed or branches.pushed[branch]).sha
         ends = {"head": {**here, "ref": branch, "sha": sha}, "base": {**here, "ref": base}}
@@ -64,7 +108,9 @@ async def open_pull(
 
     details = {"title": title, "body": text, "base": base, "draft": draft, "labels": names}
     try:
-        return pushed, Opened(**await context.send("open_pull", branch, details, perform, pretend))
+        return pushed, Opened(
+            **await context.send("open_pull", branch, details, perform, dry_run_answer)
+        )
     except RequestFailed as error:
         if "not permitted to create" not in error.reason:
             raise

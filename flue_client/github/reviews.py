@@ -2,18 +2,43 @@
 
 import asyncio
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from flue_client.core.errors import ConfigError
+from flue_client.github.calls import (
+    GitHubCalls,
+    checked,
+    checked_number,
+)
 from flue_client.github.context import GitHubContext
 from flue_client.github.discussion import posted
 from flue_client.github.models import Posted, ReviewComment
+from flue_client.github.permissions import needs
 from flue_client.github.posting import Mark, required, safe
 from flue_client.github.reads import own_mark
 from flue_client.github_api.connection import Json
 from flue_client.github_api.people import people
 
 _HUNK = re.compile(r"^@@ -\d+(?:,\d+)? \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
+
+
+class ReviewWrites(GitHubCalls):
+    """The methods of `flue.github` that write reviews."""
+
+    @needs(write=("pull-requests",))
+    async def review(
+        self,
+        number: int,
+        body: str,
+        comments: Sequence[ReviewComment | Mapping[str, Any] | object] = (),
+        *,
+        key: str | None = "main",
+    ) -> Posted:
+        """Review a pull request. Each comment has a `path`, a `line` and a `body`."""
+        remarks = [dict(item) for item in checked("comments", list[ReviewComment], comments)]
+        inputs = {"number": checked_number(number), "body": body, "comments": remarks, "key": key}
+        return await self._step("review", review, **inputs)
 
 
 async def review(
@@ -56,11 +81,11 @@ async def review(
         new = {**signed, "commit_id": head, "event": "COMMENT", "comments": lines}
         return posted(await connection.create(f"{path}/reviews", new, find_new), created=True)
 
-    def pretend() -> Json:
+    def dry_run_answer() -> Json:
         return posted(earlier or {**pull, "id": 0}, created=bool(fresh) or not earlier)
 
     details = {"body": text, "comments": fresh, "key": mark.key}
-    return Posted(**await context.send("review", f"#{number}", details, perform, pretend))
+    return Posted(**await context.send("review", f"#{number}", details, perform, dry_run_answer))
 
 
 def _place(

@@ -1,0 +1,59 @@
+"""Each write works with no more than the permissions that it declares."""
+
+import pytest
+
+from flue_client.github.calls import GitHubCalls
+from flue_client.github.client import GitHub
+from flue_client.github.permissions import THREAD
+
+ISSUE, PULL = 1, 2
+WRITES = {
+    "comment": lambda github, number: github.comment(number, "Hello"),
+    "create_issue": lambda github, _: github.create_issue("Report", "Text", labels="bug"),
+    "close": lambda github, number: github.close(number),
+    "add_labels": lambda github, number: github.add_labels(number, "docs"),
+    "remove_label": lambda github, number: github.remove_label(number, "bug"),
+    "review": lambda github, _: github.review(PULL, "Fine"),
+    "push": lambda github, _: github.push("fix", message="Fix"),
+    "delete_branch": lambda github, _: github.delete_branch("patch-2", force=True),
+    "open_pull": lambda github, _: github.open_pull("fix", "Fix", "Text", labels="bug"),
+}
+CASES = [
+    (name, number)
+    for name, declared in GitHub.permissions.items()
+    if declared.write
+    for number in ((ISSUE, PULL) if THREAD in declared.write else (ISSUE,))
+]
+
+
+@pytest.mark.parametrize(("name", "number"), CASES)
+async def test_a_write_needs_no_more_than_it_declares(hub, run, project, name, number):
+    hub.seed(project.root)
+    hub.add_labels("docs")
+    hub.add_issue("Crash", labels=["bug"])
+    hub.add_pull("Add a", labels=["bug"])
+    hub.permissions.update(dict.fromkeys(hub.permissions, "read"))
+    for scope in GitHub.permissions[name].write:
+        if scope == THREAD:
+            scope = "issues" if number == ISSUE else "pull-requests"
+        hub.permissions[scope.replace("-", "_")] = "write"
+    async with run() as flue:
+        await flue.write("fix.py", "1\n")
+        await WRITES[name](flue.github, number)
+    assert any(it.method != "GET" and "graphql" not in it.path for it in hub.requests)
+
+
+def test_a_call_must_declare_its_permissions():
+    with pytest.raises(TypeError, match=r"Reactions\.undeclared must declare its permissions"):
+
+        class Reactions(GitHubCalls):
+            async def undeclared(self): ...
+
+
+async def test_a_call_that_is_declared_as_a_read_cannot_write(hub, run, monkeypatch):
+    hub.add_issue("Crash")
+    monkeypatch.setitem(GitHub.permissions, "comment", GitHub.permissions["issue"])
+    async with run() as flue:
+        with pytest.raises(TypeError, match="comment writes, so it must declare"):
+            await flue.github.comment(1, "Hello")
+    assert hub.comments == []

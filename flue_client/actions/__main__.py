@@ -58,7 +58,7 @@ def _write_report() -> None:
 
 
 def _ready_bubblewrap() -> None:
-    """Only a runner that is thrown away is changed. If this fails, the run says what to do."""
+    """Set up bubblewrap on a throwaway runner. If that fails, the run says what to do."""
     if os.environ.get("RUNNER_ENVIRONMENT") != "github-hosted" or not shutil.which("apt-get"):
         return
     if not shutil.which("bwrap") and not _as_root(*_INSTALL):

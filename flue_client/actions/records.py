@@ -24,7 +24,7 @@ def pack(key: str) -> Path:
 
 
 def unpack(key: str) -> bool:
-    """Whether a record was there and opened. It does not once a secret has been replaced."""
+    """Restore a sealed record, and say whether it opened. A replaced secret prevents that."""
     if not (latest := max(_folder().glob("*.sealed"), default=None)):
         return False
     try:

@@ -45,7 +45,7 @@ def thread(inputs: Collection[str] = NUMBERS) -> str:
 
 
 def install(packages: str) -> list[Step]:
-    """`packages` has one requirement a line."""
+    """The steps that install `packages`, which has one requirement a line."""
     return [
         {"uses": _SETUP_UV, "with": {"version": "0.14.0", "enable-cache": False}},
         _script("Install flue", _INSTALL, PACKAGES=packages),

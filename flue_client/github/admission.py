@@ -50,7 +50,7 @@ def _after_command(trigger: Trigger, event: GitHubEvent) -> str:
 
 
 async def _writing_workflow(event: GitHubEvent, connection: Connection) -> str | None:
-    """The workflow whose write caused the event. With a person's token, only its mark shows it."""
+    """The workflow whose write caused the event, found by its marker or commit trailer."""
     payload = event.payload
     if event.kind == "pull_request" and event.action == "synchronize":
         if event.sender != await connection.login():

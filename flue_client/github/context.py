@@ -21,6 +21,8 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class GitHubContext:
+    """The parts of a run that the calls of `flue.github` use."""
+
     connection: Connection
     workflow: str
     run_id: str

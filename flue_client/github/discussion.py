@@ -225,7 +225,7 @@ def opened(item: Json, *, created: bool) -> Json:
 
 
 async def _own_issues(context: GitHubContext) -> dict[tuple[str | None, str], Json]:
-    """By their marks. Not through the search, which lags and does not see hidden text."""
+    """The workflow's issues by their marks. Search would lag, and miss hidden text."""
     connection = context.connection
     own: dict[tuple[str | None, str], Json] = {}
     async for item in connection.pages("issues", state="all", creator=await connection.login()):

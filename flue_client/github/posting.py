@@ -1,4 +1,4 @@
-"""What every text needs before it is posted, and how it is found again."""
+"""Checking and marking text before it is posted, so that it can be found again."""
 
 from collections.abc import AsyncIterator, Collection
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ MAX_KEY = 200
 
 @dataclass(frozen=True)
 class Mark:
-    """What one of the workflow's texts is known by: its key, or else the write that made it."""
+    """The hidden marker of a posted text: its key, or else the id of the write that made it."""
 
     context: GitHubContext
     key: str | None
@@ -70,7 +70,7 @@ def required(text: object, what: str, *, blank: bool = False) -> str:
 
 
 async def people_of_the_run(context: GitHubContext, text: str) -> set[str]:
-    """A new issue or pull request may mention those in the thread that the run is about."""
+    """Who a new issue or pull request may mention: those in the run's own thread."""
     if "@" not in text or not context.thread:
         return set()
     path = f"issues/{context.thread}"

@@ -1,4 +1,4 @@
-"""What `flue check` asks GitHub: the faults that would show only after the model is paid."""
+"""The checks that `flue check` makes on GitHub: missing labels and settings."""
 
 import shlex
 from collections.abc import Iterable
@@ -10,7 +10,7 @@ from flue_client.github_api.failures import RequestFailed
 async def find_problems(
     connection: Connection, *, labels: Iterable[str] = (), opens_pulls: bool = False
 ) -> list[str]:
-    """One sentence for each. Without a token or a repository it raises `ConfigError`."""
+    """A sentence for each problem. Without a token or a repository it raises `ConfigError`."""
     name = connection.repository.full_name
     present = {label["name"].casefold() for label in await connection.all("labels")}
     problems = [

@@ -1,4 +1,4 @@
-"""Issues, pull requests and labels, as a prompt should see them."""
+"""Reading issues, pull requests and labels, cleaned and cut to suit a prompt."""
 
 import asyncio
 import re
@@ -126,7 +126,7 @@ async def labels(context: GitHubContext) -> list[models.Label]:
 
 
 def qualified_branch(connection: Connection, branch: str) -> str:
-    """GitHub ignores a `head` filter that lacks the owner."""
+    """The branch as `owner:branch`, since GitHub ignores a `head` filter without the owner."""
     owner = connection.repository.full_name.partition("/")[0]
     return branch if ":" in branch else f"{owner}:{branch}"
 
@@ -214,7 +214,7 @@ async def _review(context: GitHubContext, item: Json) -> models.Review:
 
 
 def _shorten(thread: Sequence[A], bots: bool) -> tuple[list[A], int]:
-    """The opening, the newest that fit and all of the workflow's own; and how many did not fit."""
+    """Cut a thread to its opening, its newest and the workflow's own, and count the rest."""
     items = [item for item in thread if bots or item.mine or item.role != "bot"]
     positions = range(len(items))
     kept, room = set(), THREAD_CHARACTERS

@@ -91,7 +91,7 @@ async def review(
 def _place(
     comments: Sequence[ReviewComment], files: Sequence[Json]
 ) -> tuple[list[ReviewComment], list[ReviewComment]]:
-    """Those on a line of the diff, and the others, for which GitHub would refuse the review."""
+    """Split comments into those on a line of the diff and those that GitHub would refuse."""
     hunks = {
         file["filename"]: [
             range(int(start), int(start) + int(length or 1))
@@ -111,7 +111,7 @@ def _place(
 async def _unsaid(
     mark: Mark, comments: Sequence[ReviewComment], remarks: Sequence[Json], participants: set[str]
 ) -> list[Json]:
-    """Lines move from push to push, so a remark is known by its file and its words."""
+    """The remarks not made before. Lines move, so they are compared by file and text."""
     said = {(item["path"], item["body"]) for item in remarks if await own_mark(mark.context, item)}
     wanted = [{**dict(item), "body": mark.fit(item.body, participants)} for item in comments]
     return [item for item in wanted if (item["path"], mark.sign(item["body"])) not in said]

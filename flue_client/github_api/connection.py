@@ -76,7 +76,7 @@ class Connection:
 
     @cached_property
     def dry_run_answers(self) -> DryRunAnswers:
-        """Reads find the issues and pull requests that these answers made up."""
+        """This run's made-up answers. Reads find the issues and pull requests among them."""
         return DryRunAnswers(self.repository, itertools.count(_FIRST_DRY_RUN_NUMBER))
 
     @cached_property

@@ -23,6 +23,8 @@ _GITHUB_COM = re.compile(r"(www\.|ssh\.)?github\.com|github(\.com)?[-_][\w-]+|gi
 
 @dataclass(frozen=True)
 class GitHubRepository:
+    """A repository's name, and the addresses of its server."""
+
     full_name: str
     server_url: str
     api_url: str
@@ -67,7 +69,7 @@ def find_token() -> str | None:
 
 
 def token_in_environment() -> str | None:
-    """Ask at each use: `flue serve` replaces an app's token before it expires."""
+    """GITHUB_TOKEN or GH_TOKEN. Ask at each use: `flue serve` renews an app's token."""
     for variable in ("GITHUB_TOKEN", "GH_TOKEN"):
         if token := os.environ.get(variable, "").strip():
             if not re.fullmatch(r"[!-~]+", token):
@@ -89,7 +91,7 @@ def _url(variable: str) -> str:
 
 
 def _remote_urls(root: Path) -> list[str]:
-    """The one chosen with `gh repo set-default` comes first, then origin."""
+    """The remotes' addresses: the one of `gh repo set-default` first, then origin."""
     if not (directories := git_directories(root)):
         return []
     file = str((directories[1] / "config").absolute())

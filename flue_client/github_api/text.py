@@ -1,4 +1,4 @@
-"""Text on its way to GitHub, and on its way from there to a prompt."""
+"""Making text safe to post on GitHub, and cleaning GitHub's text for a prompt."""
 
 import re
 from collections.abc import Collection
@@ -102,7 +102,7 @@ def read_marker(body: str | None) -> tuple[str, str | None, str] | None:
 
 
 def _active(repository: GitHubRepository) -> re.Pattern[str]:
-    """What must be followed by a break in prose. The repository's own images may stay."""
+    """A pattern for mentions, commands, tags and images, except the repository's own images."""
     places = (
         f"{repository.server_url}/{repository.full_name}",
         f"{repository.server_url}/user-attachments",

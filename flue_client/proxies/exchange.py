@@ -1,4 +1,4 @@
-"""The near side of a proxy: one request from the sandbox, and the reply to it."""
+"""One request from the sandbox to a proxy, and the reply to it."""
 
 import hashlib
 import json
@@ -105,7 +105,7 @@ class Exchange:
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """Parsers disagree on which of two equal keys counts."""
+    """Build a JSON object, refusing a repeated key, on which parsers disagree."""
     if len(value := dict(pairs)) < len(pairs):
         raise ValueError("a key is repeated")
     return value

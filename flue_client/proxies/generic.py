@@ -73,7 +73,7 @@ class GenericService(Service):
     def _redirected_here(
         self, reply: UpstreamReply, call: UpstreamCall, exchange: Exchange
     ) -> UpstreamReply:
-        """A redirect within the target leads back to the proxy, to be judged in its turn."""
+        """Point a redirect within the target at the proxy, so that the policy judges it too."""
         if "location" in reply.headers:
             location = urljoin(call.url, reply.headers["location"])
             if location.startswith(f"{self._target}/"):

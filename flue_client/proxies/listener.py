@@ -1,4 +1,4 @@
-"""A socket that costs nothing until somebody connects to it."""
+"""A listening socket whose server starts at the first connection."""
 
 import asyncio
 import socket

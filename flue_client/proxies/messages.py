@@ -121,7 +121,7 @@ def _outside_content(value: Any) -> Iterator[str]:
 
 
 def _usage(reply: bytes) -> Usage | None:
-    """From a JSON message or a stream of events, in which later counts replace earlier ones."""
+    """The usage in a JSON message or an event stream, where later counts replace earlier."""
     streamed = [line[5:] for line in reply.splitlines() if line.startswith(b"data:")]
     counts: dict[str, Any] = {}
     for text in streamed or [reply]:

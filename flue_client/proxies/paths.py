@@ -30,7 +30,7 @@ def spell(path: Sequence[str]) -> str:
 
 
 def matches(pattern: Sequence[str], path: Sequence[str]) -> bool:
-    """`**` stands for any number of segments, and `*` for any text within one."""
+    """Match a path to a pattern: `**` is any number of segments, `*` any text within one."""
     reached = {0}
     for part in pattern:
         if part == "**":

@@ -87,7 +87,7 @@ class Rule:
         return found and self._accepts(request.body, in_doubt=False)
 
     def denies(self, request: ProxyRequest) -> bool:
-        """Wider than `allows`: it holds however a server reads case and encoded slashes."""
+        """Whether a deny rule matches, however a server reads case and encoded slashes."""
         if self.push is not None:
             push = request.push
             return push is not None and self._covers(push) and (push.deletes or not self.delete)

@@ -1,4 +1,4 @@
-"""The answers that a proxy gives by itself."""
+"""The errors that a proxy answers with, in place of the service."""
 
 from flue_client.events import Events, Refused
 
@@ -11,7 +11,7 @@ class ProxyError(Exception):
         self.status = status
 
     def report(self, events: Events) -> None:
-        """Only refusals are news to the run; other failures are the command's to handle."""
+        """Tell the run of a refusal. Other errors are the command's to handle."""
 
 
 class Forbidden(ProxyError):

@@ -31,6 +31,8 @@ _SILENT = logging.Logger(__name__, logging.CRITICAL + 1)
 
 @dataclass(frozen=True)
 class Permit:
+    """A policy's consent to one request."""
+
     request: ProxyRequest
     rule: Rule | None
     """The allow rule that matched, or `None` where the base level let the request through."""
@@ -45,6 +47,8 @@ class Rejected(Exception):
 
 
 class Service(ABC):
+    """The base of the servers that add a credential to a command's requests."""
+
     def __init__(self, name: str, context: ProxyContext) -> None:
         self.name = name
         self.context = context
@@ -157,7 +161,7 @@ class Service(ABC):
             transport.abort()  # Half a reply must not pass for a whole one.
 
     def _admitted_path(self, request: web.BaseRequest) -> Segments:
-        """Without a sandbox other users can reach the port, so callers show this run's key."""
+        """Check the run's key and give the path. With no sandbox, other users can connect."""
         first, _, rest = request.rel_url.raw_path[1:].partition("/")
         headers = (request.headers.get(name, "") for name in ("Authorization", "X-Api-Key"))
         if self._is_key(first):

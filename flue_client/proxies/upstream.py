@@ -1,4 +1,4 @@
-"""The far side of a proxy: one request to the real service, and its reply without the secret."""
+"""Relaying a request to the real service, and masking secrets in its reply."""
 
 import urllib.request
 from collections.abc import AsyncIterator, Iterable, Mapping
@@ -79,7 +79,7 @@ class Mask:
 
 
 class Upstream:
-    """Follows no redirect, keeps no cookie, and reads no credential from the host."""
+    """The relay's HTTP client. It follows no redirect, and keeps no cookie or credential."""
 
     def __init__(self) -> None:
         self.secrets: set[str] = set()

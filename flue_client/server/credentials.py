@@ -21,7 +21,7 @@ def variable(name: str) -> str:
 
 
 def bearer_token(file: Path) -> str:
-    """The one in the variable, or else the one in `file`, which is made the first time."""
+    """The server's API token: from the variable, or else from `file`, made the first time."""
     if not (token := variable(TOKEN)):
         with suppress(FileExistsError):
             file.touch(0o600, exist_ok=False)

@@ -103,7 +103,7 @@ class Api:
         raise ProxyError(502, f"GitHub redirected more than {MAX_REDIRECTS} times.")
 
     async def send(self, call: UpstreamCall) -> WholeReply:
-        """The whole reply. Raises `Rejected` unless it is a success."""
+        """Send a request and read its whole reply. Raises `Rejected` unless it succeeds."""
         async with self._service.upstream.open(call) as reply:
             whole = answer(reply.status, await reply.read(), reply.headers.get("content-type", ""))
         if reply.status >= 300:
@@ -117,7 +117,7 @@ class Api:
         return call if body is None else replace(call, body=json.dumps(body).encode())
 
     async def graphql(self, body: object, headers: Mapping[str, str] | None = None) -> WholeReply:
-        """Raises `Rejected` for errors, which GraphQL reports with the status 200."""
+        """Send a mutation. Raises `Rejected` for errors, which come with the status 200."""
         call = await self.json_call("POST", self.site.repository.graphql_url, body, headers)
         whole = await self.send(call)
         if _parsed(whole).get("errors"):
@@ -156,7 +156,7 @@ class Api:
         return json_answer(200, {"data": data})
 
     def _dry_run_node(self, request: ProxyRequest) -> dict[str, Any]:
-        """Its id works in later writes: `gh pr create --label` changes what it has just created."""
+        """A made-up node that later writes can name, as `gh pr create --label` does."""
         repository, path = "/".join(request.path[1:3]), "/".join(request.path[3:])
         thread = self._dry_run_answers.locate(repository, path, DRY_RUN_NUMBER)
         kind = "PullRequest" if path.startswith("pulls") else "Issue"

@@ -81,7 +81,7 @@ class Document:
     def _flatten(
         self, selections: ast.SelectionSetNode | None, spread: set[str]
     ) -> Iterator[ast.FieldNode]:
-        """Fragments named in `spread` are skipped, so that none is unfolded twice."""
+        """Unfold fragments into their fields, skipping those already in `spread`."""
         waiting = list(selections.selections) if selections else []
         for selection in waiting:
             if isinstance(selection, ast.FieldNode):
@@ -96,7 +96,7 @@ class Document:
 
 
 def _defined(value: Any) -> Any:
-    """Without the variables that were not given."""
+    """The value without the variables that were not given."""
     if isinstance(value, dict):
         return {key: _defined(item) for key, item in value.items() if item is not Undefined}
     if isinstance(value, list):

@@ -67,7 +67,7 @@ _REST_NAMES = {
 
 
 async def as_rest(name: str, given: dict[str, Any], api: Api) -> list[ProxyRequest]:
-    """One request, or one for each label that is removed."""
+    """A mutation as REST requests: one, or one for each label that is removed."""
     equivalent = EQUIVALENTS[name]
     target = await api.node(given.get(equivalent.key))
     if target.kind not in equivalent.kinds:

@@ -1,4 +1,4 @@
-"""A write on its way out: its text made safe, and its entry for the gate."""
+"""Preparing a write: making its text safe, and describing it for the gate."""
 
 import json
 import re
@@ -53,7 +53,7 @@ async def made_safe(value: Any, path: Segments, api: Api, context: ProxyContext)
 
 
 def described(request: ProxyRequest, via: str, api: Api) -> Write:
-    """Named as `flue.github` names the same write, so that a summary shows both alike."""
+    """The request as a write for the gate, under the name that `flue.github` gives it."""
     details = request.body if isinstance(request.body, dict) else {"json": request.body}
     details = {**details, "request": str(request), "via": via}
     if api.site.owns(request.path):
@@ -65,7 +65,7 @@ def described(request: ProxyRequest, via: str, api: Api) -> Write:
 
 
 async def _participants(connection: Connection, path: Segments, own_number: int | None) -> set[str]:
-    """Those in the thread that `path` leads to. A new thread has those of the run's own."""
+    """The logins in the thread that `path` leads to; for a new thread, in the run's own."""
     match path[3:]:
         case ("issues", "comments", _):
             number = (await connection.get(spell(path)))["issue_url"].rpartition("/")[2]

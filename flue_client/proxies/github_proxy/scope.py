@@ -1,4 +1,4 @@
-"""What a base level may use the token for. Anything more takes an allow rule."""
+"""Which GitHub requests may use the token without an allow rule."""
 
 import re
 
@@ -36,7 +36,7 @@ def is_own_write(site: GitHubSite, request: ProxyRequest) -> bool:
 
 
 def is_public_read(site: GitHubSite, request: ProxyRequest) -> bool:
-    """Whether it is worth asking for without the token."""
+    """Whether the request may go to GitHub without the token, to read public data."""
     return not site.owns(request.path) and bool(_PUBLIC.fullmatch(spell(request.path)))
 
 

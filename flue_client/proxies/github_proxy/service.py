@@ -54,7 +54,7 @@ class GitHubService(GitHubServiceBase):
     async def _read_headers(
         self, exchange: Exchange, request: ProxyRequest, *, git: bool
     ) -> dict[str, str]:
-        """With the token for this repository, or where a rule says so; otherwise without."""
+        """Check a read and give its headers, with the token if the repository or a rule allows."""
         permit = self.permit(request)
         if permit.rule or scope.is_own_read(self.site, request) or self._is_own_search(exchange):
             credentials = await self.api.credentials(git=git, needed=False)
@@ -95,7 +95,7 @@ class GitHubService(GitHubServiceBase):
         exchange.respond(await self.write(writes, perform, lambda: self.api.dry_run_rest(request)))
 
     async def _serve_git(self, exchange: Exchange) -> None:
-        """Fetches count as GET /repos/OWNER/NAME/git/upload-pack, and gists as GET /gists/ID."""
+        """Serve git. A fetch counts as GET /repos/OWNER/NAME/git/upload-pack, or /gists/ID."""
         match exchange.method, exchange.path:
             case "GET", (*where, "info", "refs"):
                 program, tail = exchange.query.get("service"), "info/refs?service="

@@ -10,6 +10,8 @@ from flue_client.proxies.context import ProxyContext
 
 
 class GitHubSite(NamedTuple):
+    """The GitHub server and repository that the proxy stands for."""
+
     repository: GitHubRepository
     """Its name is empty where the checkout belongs to no repository on this server."""
 
@@ -35,7 +37,7 @@ class GitHubSite(NamedTuple):
         return "github.com" if self.hostname in ("127.0.0.1", "localhost") else self.hostname
 
     def configure(self, env: dict[str, str], socket: Path, url: str, context: ProxyContext) -> None:
-        """Both programs then speak plain HTTP to the proxy, so no TLS is intercepted."""
+        """Point `gh` and `git` at the proxy. They speak plain HTTP, so no TLS is intercepted."""
         folder = socket.with_name("gh")
         folder.mkdir(exist_ok=True)
         config = {"version": "1", "http_unix_socket": str(socket), "git_protocol": "https"}
@@ -53,7 +55,7 @@ class GitHubSite(NamedTuple):
             env["GIT_CONFIG_COUNT"] = str(count + 1)
 
     def _git_config(self, url: str, key: str) -> list[tuple[str, str]]:
-        """Remotes keep GitHub's host name, by which `gh pr create` recognises them."""
+        """Git's settings for the proxy. Remotes keep the host name that `gh` knows them by."""
         config = [(f"url.http://{self.alias}/.insteadOf", f"{self.repository.server_url}/")]
         for host in (self.alias, f"gist.{self.alias}"):
             plain = f"http://{host}/"

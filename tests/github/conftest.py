@@ -1,5 +1,6 @@
 import os
 from contextlib import asynccontextmanager
+from itertools import islice, repeat
 
 import pytest
 
@@ -10,7 +11,7 @@ from flue_client.testing import FakeGitHub
 
 @pytest.fixture(autouse=True)
 def short_pauses(monkeypatch):
-    monkeypatch.setattr(Backoff, "pauses", lambda self: iter([0.01] * self.retries))
+    monkeypatch.setattr(Backoff, "pauses", lambda self: islice(repeat(0.01), self.retries))
 
 
 @pytest.fixture

@@ -1,11 +1,12 @@
-# What commands may connect to: python, node, rust, go, or a host's name.
-network:
-- python
-
-# These run in the sandbox before a workflow does.
+# These run before the first command. One with `inputs` runs again when those change.
 setup:
-- python3 -m venv --clear ~/.flue-venv
-- ~/.flue-venv/bin/pip install -q -e '.[dev]' pytest
+- run: python3 -m venv --clear ~/.flue-venv && ~/.flue-venv/bin/pip install -q -e '.[dev]' pytest
+  inputs:
+  - pyproject.toml
+
+# What `setup` may connect to: python, node, rust, go, or a host's name.
+setup_network:
+- python
 
 # Variables for every command. The model can read them, so put no secret here.
 env:

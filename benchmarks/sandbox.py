@@ -13,10 +13,11 @@ import time
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
+from flue_client.sandbox.copies import Copies
+
 from flue_client.events import Events
 from flue_client.project.settings import Settings
 from flue_client.sandbox import open_sandbox
-from flue_client.sandbox.copies import Copies
 
 FILES_IN_A_FOLDER = 20
 

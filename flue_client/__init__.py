@@ -28,12 +28,12 @@ if TYPE_CHECKING:
         use_tool,
     )
     from flue_client.agents.session import Session
+    from flue_client.core.shell import ShellResult
     from flue_client.core.usage import Usage
     from flue_client.project.triggers import on
     from flue_client.runtime.client import FlueClient
     from flue_client.runtime.run import RunOptions
     from flue_client.runtime.runner import connect, run_workflow
-    from flue_client.sandbox import ShellResult
     from flue_client.tools.base import ToolError
     from flue_client.tools.mcp_server import MCPServer
 else:
@@ -55,7 +55,7 @@ else:
             "project.triggers": ["on"],
             "runtime.run": ["RunOptions"],
             "runtime.runner": ["connect", "run_workflow"],
-            "sandbox": ["ShellResult"],
+            "core.shell": ["ShellResult"],
             "tools.base": ["ToolError"],
             "tools.mcp_server": ["MCPServer"],
             "core.usage": ["Usage"],

@@ -33,6 +33,10 @@ class RunStarted(Event):
     dry_run: bool
     event: dict[str, Any] | None = None
     """The `name` and `payload` of what triggered it."""
+    workspace: Literal["commit", "checkout"] | None = None
+    """None in older records, whose commands worked in the checkout itself."""
+    commit: str | None = None
+    """Where a `commit` workspace starts."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,8 @@ class RunFinished(Event):
     error: str | None
     usage: Usage
     seconds: float
+    cause: str | None = None
+    """The step that the error came from."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +72,10 @@ class StepFinished(Event):
     error_type: str | None = None
     again: bool = False
     """Whether a resumed run has to do it again, since the record cannot stand in for it."""
+    error_details: dict[str, Any] | None = None
+    """What it takes to raise the same error in a replay."""
+    cause: str | None = None
+    """The step within it that the error came from."""
 
 
 @dataclass(frozen=True)
@@ -83,6 +93,9 @@ class CheckoutFound(Event):
     files: dict[str, str | None]
     """The version of each file that differs from the commit."""
     ignored: list[str]
+    """The ignored ones among those files."""
+    in_place: bool = True
+    """Whether commands work in the user's own folder, unless it is a dry run."""
 
 
 @dataclass(frozen=True)
@@ -97,7 +110,9 @@ class CheckoutChanged(Event):
     bundle: str | None = None
     """The blob that holds new commits."""
     restoring: bool = False
-    """Whether a resume is about to make this change."""
+    """Whether a resume has made this change again."""
+    fetched: str | None = None
+    """The commit from GitHub whose checking out made this change."""
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from hypothesis import settings
 
 from flue_client import RunOptions, run_workflow
 from flue_client.testing import FakeModel
+from flue_client.testing.offline import why_no_sandbox
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -86,7 +87,7 @@ def model():
 
 
 class Project(Repo):
-    """A repository with workflows. They run on the host unless a test sets FLUE_SANDBOX."""
+    """A repository with workflows. They run in the default sandbox, where that works."""
 
     def workflow(self, source, name="work"):
         return self.write(f".flue/workflows/{name}.py", textwrap.dedent(source))
@@ -116,5 +117,6 @@ class Project(Repo):
 
 @pytest.fixture
 def project(repo):
-    os.environ.setdefault("FLUE_SANDBOX", "none")
+    if why_no_sandbox() and os.environ.get("REQUIRE_SANDBOX_TESTS") != "1":
+        os.environ.setdefault("FLUE_SANDBOX", "none")
     return Project(repo.root)

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from flue_client.actions import records
 from flue_client.actions.commands import command, set_outputs
+from flue_client.core.folders import home
 from flue_client.github.event import load_event
-from flue_client.project.settings import home
-from flue_client.sandbox import bubblewrap
+from flue_client.sandbox.backends import bubblewrap
 
 _APT = ("env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq", "-o", "DPkg::Lock::Timeout=60")
 _INSTALL = (*_APT, "install", "--yes", "--no-install-recommends", "bubblewrap")

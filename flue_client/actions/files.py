@@ -11,10 +11,10 @@ from flue_client.github_api.repository import find_repository
 from flue_client.project.files import parse_yaml, read_project_file
 from flue_client.project.imports import project_imports
 from flue_client.project.layout import WORKFLOWS_FOLDER, shown
+from flue_client.project.protected import ACTIONS_FOLDER
 from flue_client.project.settings import load_dotenv, load_settings
 from flue_client.project.triggers import CheckFailureTrigger, Trigger
 from flue_client.project.workflow import Workflow, load_workflows
-from flue_client.workspace.protected import ACTIONS_FOLDER
 
 _HEADER = """\
 # Written by `flue ci` from {file}: change that, or the `ci` setting.

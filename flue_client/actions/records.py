@@ -11,7 +11,7 @@ from pathlib import Path
 from nacl.exceptions import CryptoError
 from nacl.secret import SecretBox
 
-from flue_client.project.settings import home
+from flue_client.core.folders import home
 
 
 def pack(key: str) -> Path:

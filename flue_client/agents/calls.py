@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from flue_client.agents.limits import CallLimits
+from flue_client.agents.timeout import timeouts_paused
 from flue_client.core.errors import LimitError, nearest
 from flue_client.core.messages import ToolCall
 from flue_client.core.terminal import as_displayed
@@ -44,8 +45,11 @@ class ToolRunner:
                     self.record(await self._run(call))
 
     async def _run(self, call: ToolCall) -> ToolFinished:
-        self.record(ToolStarted(call["id"], call["name"], call["input"]))
         tool = next((tool for tool in self.tools if tool.name == call["name"]), None)
+        if tool and tool.needs_setup:
+            with timeouts_paused():
+                await self.workspace.set_up()
+        self.record(ToolStarted(call["id"], call["name"], call["input"]))
         changes = tool is not None and not tool.read_only
         async with self.workspace.changing() if changes else contextlib.nullcontext():
             content, failed = await self._attempt(tool, call)

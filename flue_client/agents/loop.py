@@ -21,7 +21,10 @@ from flue_client.tools.base import Tool
 from flue_client.workspace.workspace import Workspace
 
 CORRECTIONS = 3
-_RESUMED = "The run was interrupted and has been resumed. Your processes and /tmp are gone."
+_RESUMED = (
+    "The run was interrupted and has been resumed. "
+    "Your processes, the packages that you installed and /tmp are gone."
+)
 _CUT_OFF = (
     "Your reply hit the output limit and was discarded, calls and all. Work in smaller pieces."
 )

@@ -147,7 +147,7 @@ class TaskRunner:
         if isinstance(image, bytes):
             return image_block(image, "An item of images")
         try:
-            return image_block(await self.workspace.sandbox.read(image), str(image))
+            return image_block(await self.workspace.read(image), str(image))
         except OSError as error:
             raise ConfigError(f"The image {image} cannot be read: {error.strerror}.") from None
 

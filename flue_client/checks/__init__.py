@@ -23,8 +23,9 @@ from flue_client.project.skills import Skills, read_agents_md
 from flue_client.project.syntax import syntax_nodes
 from flue_client.project.workflow import Workflow, load_workflows
 from flue_client.proxies import check_proxies
-from flue_client.sandbox.choice import docker_image
+from flue_client.sandbox.choice import find_backend
 from flue_client.sandbox.mounts import configured_mounts
+from flue_client.workspace.selection import included_paths
 
 
 @dataclass
@@ -100,8 +101,10 @@ def _uses(workflow: Workflow, flags: Mapping[str, object]) -> WorkflowNeeds:
 
 def _check_settings(root: Path, settings: Settings) -> None:
     full_name(settings.model)
-    docker_image(settings.sandbox)
+    find_backend(settings.sandbox)
     check_proxies(None, settings.network)
+    check_proxies(None, settings.setup_network, "setup_network")
+    included_paths(root, settings.include)
     configured_mounts(settings.mounts, root)
 
 

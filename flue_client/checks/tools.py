@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from flue_client.checks.problem import Problem
 from flue_client.checks.uses import WorkflowNeeds
-from flue_client.sandbox import sandbox_problem
+from flue_client.sandbox.choice import find_backend, sandbox_problem
 
 _INSTALLERS = {
     "apt-get": "sudo apt-get install",
@@ -33,7 +33,7 @@ _PACKAGES: dict[str, tuple[str, dict[str, str]]] = {
 def tool_problems(workflows: Sequence[WorkflowNeeds]) -> Iterator[Problem]:
     sandboxes = {uses.settings.sandbox: uses.settings for uses in workflows}
     # An image brings its own programs.
-    local = [uses for uses in workflows if uses.settings.sandbox in ("auto", "none")]
+    local = [uses for uses in workflows if find_backend(uses.settings.sandbox).uses_host_tools]
     wanted = {"git", *map(_program_of, sandboxes)}.union(*(uses.programs for uses in local))
     missing = {program for program in wanted if program and not shutil.which(program)}
     if packaged := sorted(missing & _PACKAGES.keys()):
@@ -50,9 +50,7 @@ def tool_problems(workflows: Sequence[WorkflowNeeds]) -> Iterator[Problem]:
 
 
 def _program_of(sandbox: str) -> str | None:
-    if sandbox == "auto":
-        return "bwrap" if sys.platform == "linux" else None
-    return None if sandbox == "none" else "docker"
+    return find_backend(sandbox).program
 
 
 def _install(programs: Sequence[str]) -> str:

@@ -36,7 +36,7 @@ class WorkflowNeeds:
         """The first word of each command."""
         given = (call.args[0] for call in self._calls("shell") if call.args)
         starts = [text for command in given for text in self._texts(_start(command))]
-        found = map(_PROGRAM.match, [*starts, *self.settings.setup[:1]])
+        found = map(_PROGRAM.match, [*starts, *(entry.run for entry in self.settings.setup[:1])])
         return {match[1] for match in found if match}
 
     @property

@@ -10,7 +10,21 @@ from flue_client.core.errors import FlueError, as_flue_error, nearest
 from flue_client.core.terminal import plain
 from flue_client.runtime.startup import prepare_process
 
-COMMANDS = ("run", "demo", "init", "list", "check", "ci", "runs", "show", "replay", "chat", "serve")
+COMMANDS = (
+    "run",
+    "demo",
+    "init",
+    "list",
+    "check",
+    "ci",
+    "runs",
+    "show",
+    "apply",
+    "undo",
+    "replay",
+    "chat",
+    "serve",
+)
 
 
 class _Commands(click.Group):

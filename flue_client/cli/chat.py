@@ -13,6 +13,7 @@ from flue_client.cli import options
 @click.option("--args", metavar="JSON", help="The agent's initial data, as one JSON object.")
 @click.option("--model", metavar="PROVIDER/ID", help="The model, in place of the agent's own.")
 @options.sandbox
+@options.workspace
 @options.max_cost
 @click.option("--dry-run", is_flag=True, help="Change nothing, and show what would change.")
 @options.repo
@@ -22,6 +23,7 @@ def command(
     args: str | None,
     model: str | None,
     sandbox: str | None,
+    workspace: str | None,
     max_cost: str | None,
     dry_run: bool,
     repo: Path | None,
@@ -30,5 +32,12 @@ def command(
     from flue_client.cli.talk import talk
     from flue_client.runtime.run import RunOptions
 
-    chosen = RunOptions(repo=repo, model=model, sandbox=sandbox, max_cost=max_cost, dry_run=dry_run)
+    chosen = RunOptions(
+        repo=repo,
+        model=model,
+        sandbox=sandbox,
+        max_cost=max_cost,
+        dry_run=dry_run,
+        workspace=workspace,
+    )
     return talk(name, id, options.json_object(args), chosen)

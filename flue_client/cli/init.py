@@ -28,7 +28,7 @@ def command(names: tuple[str, ...], everything: bool, source: str | None, repo: 
     They are issue-triage (the default), pr-review, fix-ci and maintenance. Nothing is overwritten.
     """
     from flue_client.actions.source import checked_source
-    from flue_client.git.host import git_directories
+    from flue_client.git.repository import LocalRepository
     from flue_client.project.layout import find_root
     from flue_client.project.skills import SKILLS_FOLDER
     from flue_client.starters import STARTERS, TEST_COMMAND_FILE, add_starters, starter_named
@@ -36,7 +36,7 @@ def command(names: tuple[str, ...], everything: bool, source: str | None, repo: 
 
     root = find_root(repo)
     chosen = [*map(starter_named, names), *(STARTERS if everything else ())] or ["issue-triage"]
-    if not git_directories(root):
+    if not LocalRepository.at(root):
         raise ConfigError(f"{root} is not a git repository; go to one, or run `git init`.")
     if source is not None:
         checked_source(source, root)
@@ -51,7 +51,8 @@ def command(names: tuple[str, ...], everything: bool, source: str | None, repo: 
             else f"Set TEST_COMMAND in {TEST_COMMAND_FILE}; until then no fix is proposed."
         )
     if ".flue/config.yaml" in added.kept and TEST_COMMAND_FILE in added.written and ecosystem.setup:
-        needed = f"setup: {'; '.join(ecosystem.setup)} (network: {', '.join(ecosystem.network)})"
+        commands = "; ".join(str(entry["run"]) for entry in ecosystem.setup)
+        needed = f"setup: {commands} (setup_network: {', '.join(ecosystem.network)})"
         steps.append(f"Add to your .flue/config.yaml what those tests need, {needed}")
     if theirs := [file for file in added.kept if file.startswith(SKILLS_FOLDER)]:
         steps.append(

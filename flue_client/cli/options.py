@@ -16,6 +16,11 @@ repo = click.option(
 )
 model = click.option("--model", metavar="PROVIDER/ID", help="The model for calls that name none.")
 sandbox = click.option("--sandbox", metavar="KIND", help="auto, none or docker:IMAGE.")
+workspace = click.option(
+    "--workspace",
+    metavar="KIND",
+    help="commit, for the pushed code alone, or checkout, for your files as they are.",
+)
 max_cost = click.option("--max-cost", metavar="USD", help="The budget of the whole run.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
 

@@ -7,8 +7,8 @@ import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 
+from flue_client.core.folders import home
 from flue_client.core.secrets import Secrets
-from flue_client.project.settings import home
 
 
 def line_editor() -> Callable[[], Awaitable[str | None]]:

@@ -30,7 +30,7 @@ def command(run: str, repo: Path | None, as_json: bool) -> int:
 
 async def _replay(run: str, repo: Path | None, events: Events) -> None:
     from flue_client.cli.run import find_workflow_or_agent
-    from flue_client.project.settings import home
+    from flue_client.core.folders import home
     from flue_client.project.workflow import load_workflow
     from flue_client.runtime.message import send_message
     from flue_client.runtime.opening import read_record

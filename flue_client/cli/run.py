@@ -42,6 +42,7 @@ class _TwoPassCommand(click.Command):
 @click.option("--args", metavar="JSON", help="The arguments, as one JSON object.")
 @options.model
 @options.sandbox
+@options.workspace
 @options.max_cost
 @click.option("--dry-run", is_flag=True, help="Change nothing, and show what would change.")
 @click.option(
@@ -133,7 +134,7 @@ async def _send(agent: Agent, root: Path, context: click.Context, console: Conso
 def _chosen(flags: dict[str, Any], console: Console) -> RunOptions:
     from flue_client.runtime.run import RunOptions
 
-    passed_on = ("repo", "model", "sandbox", "max_cost", "dry_run", "event")
+    passed_on = ("repo", "model", "sandbox", "workspace", "max_cost", "dry_run", "event")
     return RunOptions(
         **{name: flags[name] for name in passed_on},
         resume=flags["resume"] == _LATEST or flags["resume"] or False,

@@ -34,7 +34,7 @@ def command(
     """List this checkout's runs, newest first."""
     import asyncio
 
-    from flue_client.project.settings import home
+    from flue_client.core.folders import home
     from flue_client.store.logs import FileStore
     from flue_client.store.runs import beginnings
 

@@ -23,7 +23,7 @@ def command(
     """Show what a run did; by default, this checkout's latest."""
     import asyncio
 
-    from flue_client.project.settings import home
+    from flue_client.core.folders import home
     from flue_client.report.recorded import load_report
     from flue_client.store.logs import FileStore
     from flue_client.store.runs import exported, find_run

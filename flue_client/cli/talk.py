@@ -28,6 +28,7 @@ from flue_client.project.settings import load_settings
 from flue_client.project.tracebacks import user_traceback
 from flue_client.report.lines import spent, tool_call, writes_and_refusals
 from flue_client.report.steps import StepNode, StepTree
+from flue_client.runtime.client import FlueClient
 from flue_client.runtime.run import RunOptions
 from flue_client.runtime.runner import connect
 from flue_client.runtime.signals import INTERRUPTED
@@ -59,7 +60,7 @@ async def _talk(
     async with connect(options, name="chat") as flue:
         session = flue.session(id, agent=name or _coding_agent(options), data=data)
         await session.check()
-        chat = _Chat(session, options.model, screen)
+        chat = _Chat(flue, session, options.model, screen)
         if not sys.stdin.isatty():
             await chat.run(piped_line, forgiving=False)
         else:
@@ -90,6 +91,7 @@ def _coding_agent(options: RunOptions) -> Agent:
 class _Chat:
     """The loop that reads a message and shows the reply."""
 
+    flue: FlueClient
     session: Session
     model: str | None
     screen: _ChatScreen
@@ -127,7 +129,8 @@ class _Chat:
 
     async def _show_reply(self, text: str) -> None:
         self.screen.begin_reply()
-        self.screen.end_reply(await self.session.prompt(text, model=self.model))
+        async with self.flue.in_step_with_user():
+            self.screen.end_reply(await self.session.prompt(text, model=self.model))
 
 
 class _ChatScreen:

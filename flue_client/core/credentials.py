@@ -25,6 +25,8 @@ KEYS_AND_TOKENS = (
     ),
 )
 FOLDERS = (".ssh", ".gnupg", ".aws", ".azure", ".gcloud", ".kube", ".docker", ".secrets")
+PATTERNS = (ENV_FILES, TOOL_SETTINGS, KEYS_AND_TOKENS, FOLDERS)
+"""What is kept between runs is made anew when these differ."""
 _TEMPLATE = re.compile(r"\.(example|sample|template|dist|pub)$")
 _BACKUP_MARKS = re.compile(r"^#|(~|#|\.(bak|backup|old|orig|save|tmp|sw[op]))+$")
 

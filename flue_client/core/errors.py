@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from pydantic import ValidationError
 
-    from flue_client.sandbox import ShellResult
+    from flue_client.core.shell import ShellResult
 
 
 class FlueError(Exception):
@@ -69,6 +69,14 @@ class MapError(FlueError):
         """In the order of the items, with each failure in the place of its result."""
         self.failures = failures
         """By the index of the item."""
+
+
+class ApplyError(FlueError):
+    """A run's changes could not be brought into the checkout, or taken out. It is as it was."""
+
+
+class StaleFile(FlueError):
+    """A workflow's own Python opened a file of the checkout that the run has changed."""
 
 
 class StateConflict(FlueError):

@@ -12,7 +12,7 @@ from flue_client.core.errors import ConfigError
 from flue_client.demo import sample
 from flue_client.demo.turns import scripted
 from flue_client.events import Events, Note
-from flue_client.git.host import git
+from flue_client.git.host import HostGit
 from flue_client.github.event import parse_event
 from flue_client.github_api.text import readable
 from flue_client.models.providers import full_name, open_provider, provider_of
@@ -87,7 +87,7 @@ async def _create_project(root: Path, github: FakeGitHub) -> None:
         (root / path).write_text(text)
     person = ("-c", "user.name=maintainer", "-c", "user.email=maintainer@example.com")
     for command in (("init", "-b", "main"), ("add", "."), (*person, "commit", "-m", "Split bills")):
-        await git(*command, cwd=root)
+        await HostGit(work_tree=root).run_async(*command)
     github.seed(root)
 
 

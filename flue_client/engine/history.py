@@ -1,18 +1,14 @@
 """What the earlier attempts at a run did, folded out of their events."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from flue_client import events
-from flue_client.core.terminal import one_line
 from flue_client.events import CheckoutChanged, Event, StepFinished, StepStarted
-from flue_client.workspace.versions import BULK, GIT, Version, has_content, unquoted
-
-MAIN = "main"
-_RESTORING = "restoring"
-Placed = tuple[int, CheckoutChanged]
-"""A change, and its place in the order of the run."""
+from flue_client.workspace.history import CheckoutHistory
+from flue_client.workspace.recorder import Placed
+from flue_client.workspace.setup import SETUP_KEY
 
 
 @dataclass
@@ -49,63 +45,25 @@ class Recorded:
         return other.visits.get(self.began_in, self.started_at) < self.started_at
 
 
-@dataclass
-class Trail:
-    """What the earlier attempts did to one checkout."""
-
-    name: str
-    found: events.CheckoutFound | None = None
-    """As the last attempt found it. Only the main checkout outlives an attempt, and has this."""
-    since_found: list[CheckoutChanged] = field(default_factory=list)
-    by_steps: dict[str, set[Version]] = field(default_factory=dict)
-    """The versions that steps gave each path, in any attempt."""
-    followed: set[str] = field(default_factory=set)
-    """The paths whose content changed."""
-    bulky: set[str] = field(default_factory=set)
-    bundles: list[str] = field(default_factory=list)
-    cut_short: dict[str, str] = field(default_factory=dict)
-    """By step: the commands and tool calls whose end was never recorded."""
-
-    def begin(self, found: events.CheckoutFound) -> None:
-        self.found, self.since_found, self.cut_short = found, [], {}
-        self.bulky.update(path for path, now in unquoted(found.files).items() if now == BULK)
-
-    def add(self, change: CheckoutChanged) -> None:
-        self.since_found.append(change)
-        self.bundles += filter(None, [change.bundle])
-        if change.restoring:
-            self.cut_short[_RESTORING] = _RESTORING
-        for path, versions in unquoted(change.versions).items():
-            if change.steps:
-                self.by_steps.setdefault(path, set()).add(versions[1])
-            elif change.restoring and path.startswith(GIT):
-                # A branch that a resume deletes lives on outside the sandbox, at the run's commit.
-                self.by_steps.setdefault(path, set()).add(versions[0])
-            if BULK in versions:
-                self.bulky.add(path)
-                self.followed.discard(path)
-            elif any(map(has_content, versions)):
-                self.followed.add(path)
-
-
 class History:
-    def __init__(self, earlier: Iterable[Event] = ()) -> None:
+    """The steps, changes and writes of the earlier attempts."""
+
+    def __init__(self, earlier: Iterable[Event] = (), setup: Container[str] = ()) -> None:
+        """`setup` has the commands of that setting, which older records hold as ordinary steps."""
         self.attempts: list[events.RunStarted] = []
         self.steps: dict[str, Recorded] = {}
         self.children: defaultdict[str | None, dict[str, Recorded]] = defaultdict(dict)
         self.carried_over: list[Event] = []
         """Spending and outside writes."""
         self.outside_steps: list[Event] = []
-        self._trails: dict[str, Trail] = {}
-        self._main = self.trail(MAIN)
+        self.checkout = CheckoutHistory()
+        self._setup = setup
+        self._setup_steps: set[str | None] = set()
         self._open: dict[str, list[Placed]] = {}
         """The steps under way, each with the changes that count once it has succeeded."""
         self._failures: list[Recorded] = []
         for place, event in enumerate(earlier):
             self._add(place, event)
-
-    def trail(self, checkout: str) -> Trail:
-        return self._trails.setdefault(checkout, Trail(checkout))
 
     def family(self, step: Recorded) -> Iterator[Recorded]:
         yield step
@@ -119,16 +77,19 @@ class History:
 
     def _add(self, place: int, event: Event) -> None:
         step = self.steps.get(event.step or "")
-        if isinstance(event, StepStarted | StepFinished | events.RunFinished):
-            self._main.cut_short.pop(_RESTORING, None)
         match event:
+            case StepStarted() if self._is_setup(event):
+                self._setup_steps.add(event.step)
+            case StepFinished() | CheckoutChanged() if event.step in self._setup_steps:
+                pass
             case events.RunStarted():
                 self.attempts.append(event)
                 self._open, self._failures = {}, []
             case events.RunFinished():
-                self._blame(None, event.error if event.status == "failed" else None)
+                self._blame(None, event.error if event.status == "failed" else None, event.cause)
                 for failure in self._failures:
-                    failure.handled &= bool(failure.end and failure.end.error != event.error)
+                    is_same = failure.end and failure.end.error == event.error
+                    failure.handled &= not (failure.key == event.cause if event.cause else is_same)
             case StepStarted(step=str(key)):
                 self._start(key, place, event)
             case StepFinished() if step:
@@ -136,7 +97,7 @@ class History:
             case events.StepsDropped():
                 self.drop(event.steps)
             case events.CheckoutFound():
-                self._main.begin(event)
+                self.checkout.begin(event, self.attempts[-1].root, self.attempts[-1].dry_run)
             case CheckoutChanged():
                 self._change(place, event)
             case events.ModelUsed() | events.WriteStarted():
@@ -151,19 +112,21 @@ class History:
             case _:
                 self.outside_steps.append(event)
 
+    def _is_setup(self, event: StepStarted) -> bool:
+        is_older = not self.attempts[-1].workspace
+        is_named = event.kind == "shell" and event.parent is None and event.label in self._setup
+        return str(event.step).startswith(SETUP_KEY) or (is_older and is_named)
+
     def _start(self, key: str, place: int, event: StepStarted) -> None:
         step = self.steps.setdefault(key, Recorded(key, event, place, len(self.attempts) - 1))
         step.visits[len(self.attempts) - 1] = place
         self.children[event.parent][key] = step
         self._open[key] = []
-        if event.checkout == MAIN and event.kind in ("shell", "write", "github"):
-            self._main.cut_short[key] = f"{event.kind} {event.label}"
         if event.parent is None:
             self._mark_handled(None)
 
     def _finish(self, step: Recorded, place: int, event: StepFinished) -> None:
         changes = self._open.pop(step.key, [])
-        self._main.cut_short.pop(step.key, None)
         for member in self.family(step) if event.replayed else ():
             member.visits.setdefault(len(self.attempts) - 1, place)
         if event.replayed or (event.error is not None and step.succeeded):
@@ -175,26 +138,26 @@ class History:
         step.end, step.attempt, step.handled = event, len(self.attempts) - 1, False
         if event.error is not None:
             self._failures.append(step)
-            self._blame(step.key, event.error)
+            self._blame(step.key, event.error, event.cause)
             return
         self._mark_handled(step.key)
         if not step.converses:
             step.changes = changes
 
-    def _blame(self, parent: str | None, error: str | None) -> None:
+    def _blame(self, parent: str | None, error: str | None, cause: str | None) -> None:
         """Replaying the command that it failed on would only fail in the same way."""
         siblings = list(self.children.get(parent, {}).values()) if error else []
         for step in siblings:
             if step.start.kind == "shell" and step.end and step.succeeded:
-                named = f"`{one_line(step.start.label)}`" in str(error)
-                step.blamed = step.end.result["exit_code"] != 0 and (named or step is siblings[-1])
+                is_the_cause = step.key == cause or step is siblings[-1]
+                step.blamed = step.end.result["exit_code"] != 0 and is_the_cause
 
     def _mark_handled(self, parent: str | None) -> None:
         for failure in self._failures:
             failure.handled |= failure.start.parent == parent
 
     def _change(self, place: int, event: CheckoutChanged) -> None:
-        self.trail(event.checkout).add(event)
+        self.checkout.add(event)
         for key in self._open.keys() & event.steps & self.steps.keys():
             # A conversation goes on from its changes; any other step starts again without them.
             step = self.steps[key]
@@ -202,10 +165,4 @@ class History:
 
     def _converse(self, step: Recorded, event: Event) -> None:
         step.events.append(event)
-        match event:
-            case events.MessageAdded():
-                step.converses = True
-            case events.ToolStarted() if step.start.checkout == MAIN:
-                self._main.cut_short[step.key] = f"{event.name} {event.arguments}"
-            case events.ToolFinished():
-                self._main.cut_short.pop(step.key, None)
+        step.converses |= isinstance(event, events.MessageAdded)

@@ -1,7 +1,6 @@
 """Deciding which recorded steps still hold, in a run that goes over them again."""
 
 import asyncio
-import builtins
 import difflib
 import json
 from collections.abc import Iterator
@@ -9,9 +8,11 @@ from itertools import takewhile
 from typing import Any, NamedTuple
 
 from flue_client.core import errors
-from flue_client.engine.history import MAIN, History, Placed, Recorded
+from flue_client.engine.history import History, Recorded
 from flue_client.events import Events, StepFinished, StepsDropped
 from flue_client.gate import Gate
+from flue_client.workspace.history import MAIN
+from flue_client.workspace.recorder import Placed
 
 _MODELS_OWN_FAILURES = ("GaveUp", "ResultError", "LimitError")
 _PATIENCE_SECONDS = 0.25
@@ -171,14 +172,3 @@ def _lane(step: Recorded, checkout: str) -> _Lane:
 def is_models_own_failure(end: StepFinished | None) -> bool:
     """Whether the failure was the outcome of a conversation, and not a fault on the way."""
     return end is not None and end.error_type in _MODELS_OWN_FAILURES
-
-
-def recorded_error(end: StepFinished) -> Exception:
-    name, message = end.error_type or "", end.error or ""
-    kind: Any = getattr(errors, name, None) or getattr(builtins, name, None)
-    if kind is errors.GaveUp:
-        return errors.GaveUp(message.partition(": ")[2])
-    if not (isinstance(kind, type) and issubclass(kind, errors.FlueError | OSError)):
-        kind = errors.FlueError
-    error: Exception = kind(message)
-    return error

@@ -15,7 +15,8 @@ from pydantic_core import to_json
 from flue_client.core.keys import Keys, digest
 from flue_client.core.secrets import REDACTED
 from flue_client.engine.history import Recorded
-from flue_client.engine.resume import is_models_own_failure, recorded_error
+from flue_client.engine.recorded_errors import blame, cause_of, details_of, recorded_error
+from flue_client.engine.resume import is_models_own_failure
 from flue_client.events import Event, StepFinished, StepStarted, current_call, current_step
 
 if TYPE_CHECKING:
@@ -38,6 +39,8 @@ class Step:
     """Whether it reads or changes the checkout."""
     writes: bool = True
     """Whether that use could change it."""
+    needs_setup: bool = False
+    """Whether the setting `setup` has to have run before it."""
     always: bool = False
     """Whether a resumed run does it again."""
     anchor: str | None = None
@@ -84,8 +87,13 @@ class Steps:
         return earlier.end.result if earlier and earlier.end else None
 
     async def run(
-        self, step: Step, perform: Callable[[], Awaitable[T]], returns: TypeAdapter[T]
+        self,
+        step: Step,
+        perform: Callable[[], Awaitable[T]],
+        returns: TypeAdapter[T],
+        failure_in: Callable[[T], Exception | None] = lambda result: None,
     ) -> T:
+        """`failure_in` gives the error to raise for a result, which is recorded all the same."""
         resume, parent = self._run.resume, current_step.get()
         # Two tool calls may ask for the same, and a resume must not take one for the other.
         place = self._workspace.name, parent, current_call.get()
@@ -96,12 +104,15 @@ class Steps:
         token = current_step.set(key)
         resume.parents[key] = parent, step.independent
         try:
-            return await _Occasion(self._run, self._workspace, step, key, returns, earlier).take(
-                perform
-            )
+            execution = _Occasion(self._run, self._workspace, step, key, returns, earlier)
+            result = await execution.take(perform)
         finally:
             del resume.parents[key]
             current_step.reset(token)
+        if error := failure_in(result):
+            blame(error, key)
+            raise error
+        return result
 
 
 @dataclass
@@ -128,6 +139,8 @@ class _Occasion(Generic[T]):
         if self.earlier and not await self._still_holds(self.earlier):
             resume.drop([self.key])
             self.earlier = None
+        if step.needs_setup and not self.earlier:
+            await self.workspace.set_up()  # Before it is announced, since that is shown too.
         checkout = self.workspace.name if step.uses_checkout else None
         self.run.events.emit(
             StepStarted(step.kind, step.label, step.inputs, self.parent, checkout, step.revision)
@@ -138,7 +151,11 @@ class _Occasion(Generic[T]):
             result = await self._perform(perform)
         except BaseException as error:
             kind = type(error).__name__
-            self._finish(StepFinished(None, str(error) or kind, 0, error_type=kind))
+            details, cause = details_of(error), cause_of(error)
+            self._finish(
+                StepFinished(None, str(error) or kind, 0, False, kind, False, details, cause)
+            )
+            blame(error, self.key)
             raise
         self._finish(self._ending(result))
         return result
@@ -191,13 +208,16 @@ class _Occasion(Generic[T]):
         self._note_result(earlier.attempt)
         self._finish(replace(end, replayed=True))
         if not earlier.succeeded:
-            raise recorded_error(end)
+            blame(error := recorded_error(end), self.key)
+            raise error
         return self._revalidated(end)
 
     async def _perform(self, perform: Callable[[], Awaitable[T]]) -> T:
         step, earlier = self.step, self.earlier
         # A conversation's changes are recorded call by call. `flue.step` may write from the host.
         watched = (step.could_change and not step.converses) or step.kind == "step"
+        if step.needs_setup:
+            await self.workspace.set_up()
         try:
             async with self.workspace.changing() if watched else nullcontext():
                 result = await perform()

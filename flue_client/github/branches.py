@@ -3,7 +3,8 @@
 from functools import cached_property
 
 from flue_client.core.errors import GitHubError
-from flue_client.github.changes import Changes
+from flue_client.core.tasks import in_thread
+from flue_client.github.changes import Publication
 from flue_client.github.context import GitHubContext
 from flue_client.github.models import Checkout, Pushed
 from flue_client.github.posting import required, safe
@@ -11,7 +12,10 @@ from flue_client.github_api.remote import Remote, Signature, ref_name
 
 
 class Branches:
-    """What it knows of earlier calls comes from their results, which a resume replays."""
+    """Pushes and deletes branches.
+
+    What it knows of earlier calls comes from their results, which a resume replays.
+    """
 
     def __init__(self, context: GitHubContext) -> None:
         self.context = context
@@ -20,7 +24,7 @@ class Branches:
 
     @cached_property
     def remote(self) -> Remote:
-        return Remote(self.context.connection, self.context.snapshots.directory)
+        return Remote(self.context.connection, self.context.workspace.parts.contents.git)
 
     async def note_checkout(self, checkout: Checkout) -> None:
         workspace = self.context.workspace
@@ -43,24 +47,25 @@ class Branches:
         context, remote = self.context, self.remote
         ref = f"refs/heads/{ref_name(branch)}"
         message = safe(context, required(message, "commit message").strip(), ())
-        now = await context.snapshots.take()
-        earlier = self.pushed.get(branch)
-        if now == (earlier.snapshot if earlier else context.baseline):
+        workspace, earlier = context.workspace, self.pushed.get(branch)
+        now = await workspace.snapshot()
+        if not workspace.changes_since(earlier.snapshot if earlier else workspace.baseline):
             return None
         base = ref_name(base or await self.base_for(branch))
         base_tip, tip = await self._fetch(base, branch)
         # A dry run's earlier push is not there to build on.
         since = earlier.snapshot if earlier and tip and not context.gate.dry_run else None
-        changes = await Changes(context, remote, since or context.baseline, now).publishable()
-        if not (files := context.events.secrets.redact(await changes.paths())):
-            return None
+        changes = workspace.changes_since(since or workspace.baseline)
         own = not tip or (tip != base_tip and await self._is_own(branch, tip))
         # An earlier run's attempt is replaced. Everything else is added to.
         seen = earlier or (self._checkout and self._checkout.branch == branch)
         parent = tip if tip and (seen or not own) else base_tip
-        tree = await changes.onto(parent, branch if parent == tip else base)
-        if parent == base_tip and tree == await self._tree(base_tip):
+        pushed = list(filter(None, [base_tip, tip]))
+        publication = Publication(workspace, parent, branch if parent == tip else base, pushed)
+        tree, files = await in_thread(publication.build, changes)
+        if not files or (parent == base_tip and tree == await self._tree(base_tip)):
             return None
+        files = context.events.secrets.redact(files)
         if tip and tree == await self._tree(tip):
             commit = tip
         else:
@@ -103,7 +108,7 @@ class Branches:
         if refs[0] not in found:
             name = self.context.connection.repository.full_name
             raise GitHubError(f"{name} has no branch {base!r} to start from; give another base.")
-        tips = await self.remote.fetch(*found, depth=1 if self.remote.shallow else None)
+        tips = await self.remote.fetch(*found, depth=1 if self.remote.shallow_ends else None)
         fetched = dict(zip(found, tips, strict=True))
         return fetched[refs[0]], fetched.get(refs[1])
 

@@ -1,139 +1,161 @@
-"""What a run changed, taken apart from what was there before it."""
+"""What a run changed, as a git tree on top of a commit from GitHub."""
 
-import os
 import re
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from flue_client.core.credentials import is_env_file
 from flue_client.core.errors import GitHubError
 from flue_client.core.formatting import listed
+from flue_client.core.trees import holder
 from flue_client.events import Refused
-from flue_client.git.host import GitError
-from flue_client.github.context import GitHubContext
-from flue_client.github_api.remote import Remote, settings
-from flue_client.sandbox.held import Held
-from flue_client.sandbox.trees import is_within
-from flue_client.workspace.protected import PROTECTED_PATHS
+from flue_client.git import index
+from flue_client.git.host import GitError, HostGit, joined
+from flue_client.git.refs import tips
+from flue_client.project.protected import OPT_IN
+from flue_client.workspace import diffs
+from flue_client.workspace.git_plan import filters
+from flue_client.workspace.versions import Changes, Versions
+from flue_client.workspace.workspace import Workspace
+
+_NOBODY = {
+    f"GIT_{role}_{field}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for field, value in (("NAME", "flue"), ("EMAIL", "flue@flue.invalid"))
+}
 
 
 @dataclass(frozen=True)
-class Changes:
-    """The difference between two trees."""
+class Publication:
+    """Builds that tree. Its methods block, and belong in a thread."""
 
-    context: GitHubContext
-    remote: Remote
-    before: str
-    after: str
+    workspace: Workspace
+    parent: str
+    branch: str
+    """The one that `parent` is the tip of."""
+    pushed: list[str]
+    """Commits on GitHub, whose content is nobody's secret."""
 
-    async def paths(self) -> list[str]:
-        return await self.context.snapshots.changed(self.before, self.after)
+    def build(self, changes: Changes) -> tuple[str, list[str]]:
+        """The tree, and the changed paths that are in it. Those left out are reported."""
+        changes = self._publishable(changes)
+        tree = self._merged(changes)
+        repository = self.workspace.context.repository
+        known = tips(repository.remote_refs(repository.refs())) if repository else set()
+        if private := self.workspace.private.found_in(
+            self._git, self.parent, tree, self.pushed, known
+        ):
+            remedy = "That is your own ignored, uncommitted or unpushed work; push it yourself."
+            self.workspace.events.emit(Refused(f"publish {listed(private)}", remedy))
+            changes = {path: change for path, change in changes.items() if path not in private}
+            tree = self._merged(changes)
+            if private & set(
+                self._git.names("diff-tree", "-r", "-z", "--name-only", self.parent, tree)
+            ):
+                raise GitHubError(f"{listed(private)} holds your own work, so nothing was pushed.")
+        self._refuse_secrets(tree)
+        return tree, sorted(changes)
 
-    async def publishable(self) -> "Changes":
-        """These changes without the ones that must stay here, which are reported."""
-        changes, paths = self, await self.paths()
-        if private := await self._once_ignored(paths):
-            changes = await changes._without(private)
-            remedy = "They were ignored when the run began; commit the new .gitignore first."
-            self.context.events.emit(Refused(f"publish {listed(private)}", remedy))
-        protected = [path for path in paths if _is_protected(path) and path not in private]
-        if protected and not self.context.allow_protected_changes:
-            allowed = await changes._without(protected)
-            patch = await Changes(self.context, self.remote, allowed.after, changes.after).save()
-            remedy = f"Set allow_protected_changes: true, or apply {patch} yourself."
-            self.context.events.emit(Refused(f"publish changes to {listed(protected)}", remedy))
-            changes = allowed
-        if filtered := await changes._filtered():
-            allowed = await changes._without(filtered)
-            patch = await Changes(self.context, self.remote, allowed.after, changes.after).save()
-            remedy = f"They need a git filter, which flue never runs; commit {patch} yourself."
-            self.context.events.emit(Refused(f"publish changes to {listed(filtered)}", remedy))
-            changes = allowed
-        await changes._refuse_secrets()
+    @property
+    def _git(self) -> HostGit:
+        return self.workspace.parts.contents.git
+
+    @property
+    def _base(self) -> str:
+        return self.workspace.parts.contents.commit or self.parent
+
+    def _publishable(self, changes: Changes) -> Changes:
+        parts = self.workspace.parts
+        tracked = self._git.files_of(self._base) | self._git.files_of(self.parent)
+        ignored = diffs.ignored(changes, parts.recorder.tracker, parts.contents) - tracked
+        # A file that git does not know is new to GitHub, whatever the user had at its path.
+        changes = {
+            path: (old if path in tracked else None, new)
+            for path, (old, new) in changes.items()
+            if path not in ignored and (new or path in tracked)
+        }
+        nested = {path[:-1] for path in parts.filled.repositories if path}
+        new_env_files = (path for path in changes if is_env_file(path) and path not in tracked)
+        protected = {*filter(parts.protected.covers, changes), *new_env_files}
+        held_back = {
+            f"To publish it, {OPT_IN}, or apply": {
+                p for p in protected if not parts.protected.allows(p)
+            },
+            "It belongs to another repository; apply": {p for p in changes if holder(p, nested)},
+            "It needs a git filter, which flue never runs; commit": self._filtered(changes),
+        }
+        for advice, paths in held_back.items():
+            if held := {path: changes.pop(path) for path in paths & changes.keys()}:
+                remedy = f"{advice} {self._save(held)} yourself."
+                self.workspace.events.emit(Refused(f"publish changes to {listed(held)}", remedy))
         return changes
 
-    async def onto(self, commit: str, branch: str) -> str:
-        """The commit's tree with these changes made to it, as a cherry-pick would."""
-        remote = self.remote
-        start = await remote.commit(self.before)
-        sides = [await remote.commit(tree, start) for tree in (f"{commit}^{{tree}}", self.after)]
+    def _filtered(self, changes: Changes) -> set[str]:
+        """As they are, git-crypt's files would go out in the clear, and those of LFS whole."""
+        parts, written = self.workspace.parts, [path for path, (_, new) in changes.items() if new]
+        with self._git.scratch_index() as git:
+            git.run("read-tree", "--no-sparse-checkout", self._base)
+            found = set(filters(git, written))  # By the commit's rules, which the run may have cut.
+            diffs.export_rules(
+                ".gitattributes", written, parts.recorder.tracker, parts.contents, git
+            )
+            return found | set(filters(git, written))
+
+    def _merged(self, changes: Changes) -> str:
+        """The parent's tree with these changes made to it, as a cherry-pick would."""
+        git = self._git.using(**_NOBODY)
+        before, after = self._sides(changes)
+        start = git.text("commit-tree", before)
+        sides = [
+            git.text("commit-tree", t, "-p", start) for t in (f"{self.parent}^{{tree}}", after)
+        ]
+        command = ("-c", "merge.directoryRenames=false", "merge-tree", "--stdin", "--name-only")
         try:
-            merged = await remote.git(
-                *("merge-tree", "--stdin", "--name-only", "--no-messages"),
-                stdin=f"{' '.join(sides)}\n".encode(),
-                env=settings({"merge.directoryRenames": "false"}),
+            clean, tree, *conflicts = git.names(
+                *command, "--no-messages", stdin=f"{' '.join(sides)}\n"
             )
         except GitError as error:
             if "usage: git merge-tree" not in str(error):
                 raise
+            kept = self._save(changes)
             raise GitHubError(
-                f"Publishing needs git 2.39 or later; the changes are kept in {await self.save()}."
+                f"Publishing needs git 2.39 or later; the changes are kept in {kept}."
             ) from None
-        clean, tree, *conflicts = merged.decode(errors="replace").rstrip("\0").split("\0")
         if clean != "1":
             raise GitHubError(
-                f"The run's changes to {listed(conflicts)} clash with {branch} on GitHub, or "
-                f"depend on work that is not pushed there; they are kept in {await self.save()}."
+                f"The run's changes to {listed(conflicts)} clash with {self.branch} on GitHub, or "
+                f"depend on work that is not pushed there; they are kept in {self._save(changes)}."
             )
         return tree
 
-    async def save(self) -> Path:
-        """Keep them as a patch that `git apply` takes."""
-        patch = await self.remote.git("diff-tree", "-p", "--binary", self.before, self.after)
-        return Held().patch(patch)
-
-    async def _without(self, paths: list[str]) -> "Changes":
-        unwanted = set(map(os.fsencode, paths))
-        fields = (await self.remote.git("diff-tree", "-r", "-z", self.before, self.after)).split(
-            b"\0"
+    def _sides(self, changes: Changes) -> tuple[str, str]:
+        before, after = (
+            self._tree({p: pair[side] for p, pair in changes.items()}) for side in (0, 1)
         )
-        entries = [
-            b"%s %s\t%s\0" % (*change.split()[1:4:2], path)
-            for change, path in zip(fields[::2], fields[1::2], strict=False)
-            if path not in unwanted
-        ]
-        with tempfile.TemporaryDirectory() as folder:
-            index = {"GIT_INDEX_FILE": f"{folder}/index"}
-            await self.remote.git("read-tree", self.before, env=index)
-            await self.remote.git(
-                "update-index", "-z", "--index-info", stdin=b"".join(entries), env=index
-            )
-            after = await self.remote.line("write-tree", "--missing-ok", env=index)
-        return Changes(self.context, self.remote, self.before, after)
+        return before, after
 
-    async def _filtered(self) -> list[str]:
-        """As they are, git-crypt's files would go out in the clear, and those of LFS whole."""
-        snapshots = self.context.snapshots
-        filtered = await snapshots.filtered(await self.paths())
-        return [path for path in filtered if os.path.lexists(snapshots.files / path)]
+    def _tree(self, versions: Versions) -> str:
+        """The workspace's commit with these versions in it, as git stores them."""
+        parts = self.workspace.parts
+        with self._git.scratch_index() as git:
+            assert git.work_tree
+            git.run("read-tree", "--no-sparse-checkout", self._base)
+            written = [path for path, version in versions.items() if version]
+            if missing := parts.contents.export(versions, git.work_tree):
+                raise GitHubError(f"What {listed(missing)} held is lost, so nothing was pushed.")
+            gone: index.Index = {path: [] for path, version in versions.items() if not version}
+            git.run(*index.SET_ENTRIES, stdin=index.as_input(gone, parts.contents.algorithm))
+            git.run("update-index", "--add", "--replace", "-z", "--stdin", stdin=joined(written))
+            return git.text("write-tree", "--missing-ok")
 
-    async def _once_ignored(self, paths: list[str]) -> list[str]:
-        """A change to .gitignore makes the user's ignored files look like new ones."""
-        if not paths:
-            return []
-        git = self.remote.git
-        with tempfile.TemporaryDirectory() as folder:
-            Path(folder, "rules").mkdir()
-            where = {"GIT_INDEX_FILE": f"{folder}/index", "GIT_WORK_TREE": f"{folder}/rules"}
-            await git("read-tree", self.context.baseline, env=where)
-            known = set((await git("ls-files", "-z", env=where)).split(b"\0"))
-            rules = b"\0".join(name for name in known if os.path.basename(name) == b".gitignore")
-            await git("checkout-index", "-z", "--stdin", stdin=rules, env=where)
-            await git("read-tree", self.after, env=where)
-            ignored = await git("ls-files", "-zci", "--exclude-standard", env=where)
-        new = {os.fsdecode(name) for name in ignored.split(b"\0") if name not in known}
-        return [path for path in paths if path in new]
+    def _save(self, changes: Changes) -> Path:
+        """Keep them as a patch that `git apply` takes."""
+        return diffs.keep_patch(self._git.run("diff-tree", "-p", "--binary", *self._sides(changes)))
 
-    async def _refuse_secrets(self) -> None:
-        diff = await self.remote.line("diff-tree", "-p", "--text", "-U0", self.before, self.after)
-        for part in diff.split("\ndiff --git "):
+    def _refuse_secrets(self, tree: str) -> None:
+        diff = self._git.text("diff-tree", "-p", "--text", "-U0", self.parent, tree)
+        for part in diff.encode(errors="replace").decode().split("\ndiff --git "):
             added = "\n".join(re.findall(r"^\+(.*)", part, re.MULTILINE))
-            if self.context.events.secrets.redact(added) != added:
+            if self.workspace.events.secrets.redact(added) != added:
                 name = added.partition("\n")[0].removeprefix("++ b/").strip()
                 raise GitHubError(f"{name} holds one of the run's secrets, so nothing was pushed.")
-
-
-def _is_protected(path: str) -> bool:
-    """So is a file or symlink that takes the place of a protected path's folder."""
-    path = path.lower()
-    return any(is_within(path, each) or is_within(each, path) for each in PROTECTED_PATHS)

@@ -12,8 +12,6 @@ from flue_client.gate import Gate, Write
 from flue_client.github.event import GitHubEvent
 from flue_client.github.permissions import PERMISSIONS, Permissions
 from flue_client.github_api.connection import Connection, Json
-from flue_client.sandbox import Sandbox
-from flue_client.workspace.snapshots import Snapshots
 from flue_client.workspace.workspace import Workspace
 
 T = TypeVar("T")
@@ -28,31 +26,15 @@ class GitHubContext:
     run_id: str
     """The same in every attempt at the run."""
     root: Path
-    """The user's own checkout, also when `sandbox` is on a private copy of it."""
+    """The user's own checkout."""
     events: Events
     gate: Gate
     event: GitHubEvent | None
     workspace: Workspace
     """It may not be open until a step uses the checkout."""
-    allow_protected_changes: bool = False
+    steps: Steps
     number: int | None = None
     """The run's `issue_number` or `pr_number` argument, if it has one."""
-
-    @property
-    def steps(self) -> Steps:
-        return self.workspace.steps
-
-    @property
-    def sandbox(self) -> Sandbox:
-        return self.workspace.sandbox
-
-    @property
-    def snapshots(self) -> Snapshots:
-        return self.workspace.snapshots
-
-    @property
-    def baseline(self) -> str:
-        return self.workspace.baseline
 
     @property
     def thread(self) -> int | None:

@@ -15,7 +15,8 @@ from pathlib import Path
 from typing import Any
 
 from flue_client.core.errors import GitHubError
-from flue_client.git.host import GitError, git
+from flue_client.git.host import GitError
+from flue_client.git.repository import scratch_repository
 from flue_client.github_api.connection import Connection
 from flue_client.github_api.remote import Remote
 
@@ -36,7 +37,7 @@ async def load_state(connection: Connection, workflow: str) -> StoredState:
             return StoredState({}, None)
         (version,) = await remote.fetch(ref, depth=1)
         try:
-            values = json.loads(await remote.git("cat-file", "blob", f"{version}:{_FILE}"))
+            values = json.loads(await remote.line("cat-file", "blob", f"{version}:{_FILE}"))
         except (GitError, ValueError):
             values = None
     if not isinstance(values, dict):
@@ -66,5 +67,4 @@ def _ref(workflow: str) -> str:
 @asynccontextmanager
 async def _scratch(connection: Connection) -> AsyncIterator[Remote]:
     with tempfile.TemporaryDirectory(prefix="flue-state-") as folder:
-        await git("init", "--quiet", "--bare", "--template=", cwd=Path(folder))
-        yield Remote(connection, Path(folder))
+        yield Remote(connection, scratch_repository(Path(folder)))

@@ -1,17 +1,16 @@
-"""Git between GitHub and a git directory of our own. The token travels in the environment only."""
+"""Git between GitHub and a git directory of our own."""
 
 import asyncio
-import base64
-import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote, unquote
 
 from flue_client.core.errors import ConfigError, GitHubError
-from flue_client.git.host import GitError, git
+from flue_client.git.host import GitError, HostGit
 from flue_client.github_api.connection import Connection
 from flue_client.github_api.failures import missing_permission
+from flue_client.github_api.git_access import access_variables
 from flue_client.github_api.transport import BACKOFF
 
 Env = dict[str, str] | None
@@ -55,22 +54,21 @@ def ref_name(name: object) -> str:
 
 
 class Remote:
-    def __init__(self, connection: Connection, directory: Path) -> None:
-        self.directory = directory
+    """The repository on GitHub, as a scratch repository fetches from it and pushes to it."""
+
+    def __init__(self, connection: Connection, git: HostGit) -> None:
+        self.git = git
         self._connection = connection
 
     @property
-    def shallow(self) -> bool:
-        return (self.directory / "shallow").exists()
-
-    async def git(self, *arguments: str, stdin: bytes = b"", env: Env = None) -> bytes:
-        """No working tree or index is in sight, so no attributes of the checkout apply."""
-        index = str(self.directory / "no-index")
-        env = {"GIT_DIR": str(self.directory), "GIT_INDEX_FILE": index, **(env or {})}
-        return await git(*arguments, cwd=self.directory, env=env, stdin=stdin)
+    def shallow_ends(self) -> list[str]:
+        """The commits at which the scratch repository's history is cut off."""
+        file = Path(self.git.directory or "", "shallow")
+        return file.read_text().split() if file.exists() else []
 
     async def line(self, *arguments: str, stdin: bytes = b"", env: Env = None) -> str:
-        return (await self.git(*arguments, stdin=stdin, env=env)).decode(errors="replace").strip()
+        output = await self.git.using(**(env or {})).run_async(*arguments, stdin=stdin)
+        return output.decode(errors="replace").strip()
 
     async def commit(
         self, tree: str, *parents: str, message: str = "", author: str = COMMITTER
@@ -110,7 +108,7 @@ class Remote:
         options = ["--quiet", "--no-tags", "--no-recurse-submodules", "--no-auto-maintenance"]
         options += [f"--depth={depth}"] if depth else []
         refspecs = [f"+{source}:{ref}" for source, ref in zip(sources, local, strict=True)]
-        async with self._connection.locks[self.directory]:
+        async with self._connection.locks[self.git.directory]:
             await self._talk("fetch", *options, self._url, *refspecs)
             return (await self.line("rev-parse", *(f"{ref}^{{commit}}" for ref in local))).split()
 
@@ -135,15 +133,7 @@ class Remote:
         return self._connection.repository.git_url
 
     async def _talk(self, *arguments: str) -> str:
-        login = base64.b64encode(f"x-access-token:{self._connection.token}".encode()).decode()
-        env = settings(
-            {
-                f"http.{self._url}.extraHeader": f"Authorization: Basic {login}",
-                "http.lowSpeedLimit": "1",
-                "http.lowSpeedTime": "300",
-            }
-        )
-        env |= {name: value for name, value in os.environ.items() if name.startswith("GIT_SSL_CA")}
+        env = access_variables(self._url, self._connection.token)
         pauses = BACKOFF.pauses()
         while True:
             try:
@@ -160,11 +150,3 @@ class Remote:
         action, access = ("push to", "write") if command == "push" else ("fetch from", "read")
         name = self._connection.repository.full_name
         return GitHubError(missing_permission(f"{action} {name}", f"contents: {access}"))
-
-
-def settings(values: dict[str, str]) -> dict[str, str]:
-    """Git configuration as variables, which unlike arguments no other user can read."""
-    env = {"GIT_CONFIG_COUNT": str(len(values))}
-    for index, (key, value) in enumerate(values.items()):
-        env |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
-    return env

@@ -9,7 +9,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from flue_client.core.errors import ConfigError
-from flue_client.git.host import git_directories
+from flue_client.git.repository import LocalRepository
 
 _FULL_NAME = r"\w[\w.-]*/(?!\.\.?$)[\w.-]+?"
 _REMOTE = re.compile(
@@ -43,6 +43,11 @@ class GitHubRepository:
 
 
 def find_repository(root: Path) -> GitHubRepository | None:
+    """That of the checkout at `root`."""
+    return repository_of(LocalRepository.at(root))
+
+
+def repository_of(local: LocalRepository | None) -> GitHubRepository | None:
     """The repository that GITHUB_REPOSITORY names, or else the checkout's remote.
 
     A remote supplies the name alone, and only if it is on the server that the variables name
@@ -53,7 +58,7 @@ def find_repository(root: Path) -> GitHubRepository | None:
             raise ConfigError(f"GITHUB_REPOSITORY is {name!r}; set it to owner/name.")
         return GitHubRepository.named(name)
     server = urlsplit(_server_url()).hostname
-    for url in _remote_urls(root):
+    for url in local.config.remotes().values() if local else ():
         if remote := _REMOTE.fullmatch(url):
             host = remote["host"].lower()
             if host == server or (server == "github.com" and _GITHUB_COM.fullmatch(host)):
@@ -88,19 +93,6 @@ def _url(variable: str) -> str:
     if url and not re.fullmatch(r"https?://[\w.:-]+(/\S*)?", url):
         raise ConfigError(f"{variable} is not an address; set it to one like https://example.com.")
     return url
-
-
-def _remote_urls(root: Path) -> list[str]:
-    """The remotes' addresses: the one of `gh repo set-default` first, then origin."""
-    if not (directories := git_directories(root)):
-        return []
-    file = str((directories[1] / "config").absolute())
-    wanted = r"^remote\..*\.(url|gh-resolved)$"
-    listing = _output("git", "config", "--file", file, "--no-includes", "--get-regexp", wanted)
-    entries = re.findall(r"^remote\.(\S+)\.(url|gh-resolved) (.*)$", listing, re.MULTILINE)
-    chosen = {name for name, key, value in entries if (key, value) == ("gh-resolved", "base")}
-    entries.sort(key=lambda entry: (entry[0] not in chosen, entry[0] != "origin"))
-    return [value for _, key, value in entries if key == "url"]
 
 
 def _output(*command: str) -> str:

@@ -4,12 +4,12 @@ A link can arrive in a pull request, and what the host reads can reach the model
 """
 
 import os
-import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
 from flue_client.core.credentials import is_credential
 from flue_client.core.errors import ConfigError
+from flue_client.git.host import HostGit
 
 _MOST_LINKS = 40
 
@@ -58,5 +58,5 @@ def _is_private(root: Path, link: Path, target: Path) -> bool:
 
 
 def _is_tracked(root: Path, path: Path) -> bool:
-    command = ["git", "-c", "core.fsmonitor=false", "--literal-pathspecs", "ls-files", str(path)]
-    return bool(subprocess.run(command, cwd=root, capture_output=True, check=False).stdout)
+    git = HostGit(work_tree=root, as_user=True)
+    return bool(git.run("--literal-pathspecs", "ls-files", "--", str(path), check=False))

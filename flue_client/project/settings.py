@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
@@ -49,7 +49,22 @@ class CISettings(_Section):
     """Whether pull requests from forks start the job too, which takes `pull_request_target`."""
 
 
+class SetupEntry(_Section):
+    """A command of `setup`. With `inputs`, its result is saved while those files are the same."""
+
+    run: str = Field(min_length=1)
+    inputs: Strings = []
+
+
+_Entry = Annotated[
+    SetupEntry, BeforeValidator(lambda value: {"run": value} if isinstance(value, str) else value)
+]
+_entries = BeforeValidator(lambda value: [value] if isinstance(value, str | dict) else value)
+
+
 class Settings(_Section):
+    """All settings of a run."""
+
     model: str = DEFAULT_MODEL
     sandbox: str = "auto"
     max_cost: Dollars = 10.0
@@ -58,9 +73,14 @@ class Settings(_Section):
     network: Strings = []
     env: dict[VariableName, str] = {}
     mounts: Strings = []
-    setup: Strings = []
-    allow_protected_changes: bool = False
-    """Lets out commits that change .flue/, .agents/ or .github/workflows/."""
+    workspace: Literal["commit", "checkout"] | None = None
+    """By default `commit` for a run that is about an event, and otherwise `checkout`."""
+    include: Strings = []
+    setup: Annotated[list[_Entry], _entries] = []
+    setup_network: Strings = []
+    allow_protected_changes: Annotated[bool | Strings, Field(union_mode="left_to_right")] = False
+    """Lets out changes to all protected paths, or to these."""
+    max_cache_gb: float = Field(default=10, ge=0, allow_inf_nan=False)
     ci: CISettings = Field(default_factory=CISettings)
 
 
@@ -118,15 +138,6 @@ def _first_bad_line(env_text: str) -> int | None:
     return None
 
 
-def home() -> Path:
-    """Where records, conversations and remembered answers live."""
-    if chosen := os.environ.get("FLUE_HOME"):
-        return Path(chosen).expanduser().absolute()
-    import platformdirs
-
-    return platformdirs.user_state_path("flue-client")
-
-
 def _from_file(root: Path) -> list[tuple[str, Any, str]]:
     path = root / CONFIG_FILE
     if not path.exists():
@@ -143,7 +154,7 @@ def _from_file(root: Path) -> list[tuple[str, Any, str]]:
 def _from_variable(key: str, text: str, variable: str) -> Any:
     if text.startswith(("[", "{")) and not text.startswith("[ "):
         return parse_yaml(text, variable)[0]
-    if key in ("network", "mounts"):
+    if key in ("network", "setup_network", "mounts", "include"):
         return [item.strip() for item in text.split(",")]
     return text
 
@@ -155,7 +166,8 @@ def _checked(key: str, value: Any, origin: str) -> Any:
         first = error.errors()[0]
         if first["type"] != "extra_forbidden":
             raise ConfigError(f"{origin}: {field_errors(error, limit=1)}.") from None
-        known = (CISettings if len(first["loc"]) > 1 else Settings).model_fields
+        sections: dict[str, type[BaseModel]] = {"ci": CISettings, "setup": SetupEntry}
+        known = sections.get(key, Settings).model_fields
         name = str(first["loc"][-1])
         raise ConfigError(f"{origin}: there is no setting {name!r}{nearest(name, known)}") from None
     return value

@@ -27,7 +27,18 @@ if TYPE_CHECKING:
 
     from flue_client.project.skills import Skills
 
-_FLUES_OWN = {"args", "model", "sandbox", "max_cost", "dry_run", "resume", "event", "repo", "json"}
+_FLUES_OWN = {
+    "args",
+    "model",
+    "sandbox",
+    "workspace",
+    "max_cost",
+    "dry_run",
+    "resume",
+    "event",
+    "repo",
+    "json",
+}
 
 
 class NotAWorkflow(ConfigError):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from flue_client.events import Events
 from flue_client.gate import Gate
+from flue_client.project.protected import ProtectedPaths
 
 
 class ProxyContext(NamedTuple):
@@ -16,4 +17,4 @@ class ProxyContext(NamedTuple):
     checkout: Path
     own_number: int | None
     shell_is_running: Callable[[], bool]
-    allow_protected_changes: bool
+    protected: ProtectedPaths

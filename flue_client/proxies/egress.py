@@ -87,7 +87,9 @@ async def _connect(host: str, port: int, network: Network) -> tuple[StreamReader
     """Connects to the very address that was checked, so that a second lookup cannot differ."""
     request = f"a connection to {host}:{port}"
     if not network.allows_host(host, port):
-        raise Forbidden(request, "the host is not in `network`", _remedy(host, port))
+        raise Forbidden(
+            request, f"the host is not in `{network.setting}`", _remedy(network, host, port)
+        )
     try:
         found = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
     except OSError as error:
@@ -95,15 +97,17 @@ async def _connect(host: str, port: int, network: Network) -> tuple[StreamReader
     addresses = [str(entry[4][0]) for entry in found]
     allowed = [each for each in addresses if network.allows_address(ip_address(each), port)]
     if not allowed:
-        raise Forbidden(request, f"{addresses[0]} is not public", _remedy(addresses[0], port))
+        raise Forbidden(
+            request, f"{addresses[0]} is not public", _remedy(network, addresses[0], port)
+        )
     for address in allowed:
         with suppress(OSError):
             return await asyncio.wait_for(asyncio.open_connection(address, port), CONNECT_SECONDS)
     raise ProxyError(502, f"{host}:{port} did not accept a connection.")
 
 
-def _remedy(host: str, port: int) -> str:
-    return f'add `network: ["{line_for(host, port)}"]` to .flue/config.yaml'
+def _remedy(network: Network, host: str, port: int) -> str:
+    return f'add `{network.setting}: ["{line_for(host, port)}"]` to .flue/config.yaml'
 
 
 def _error_reply(failure: ProxyError) -> bytes:

@@ -17,6 +17,7 @@ PRESETS = {
     "go": ("proxy.golang.org", "sum.golang.org"),
     "public": ("*",),
 }
+_WEB_PORTS = (80, 443)
 _HOST_NAME = re.compile(r"(\*\.)?([a-z0-9_-]{1,63}\.)*[a-z][a-z0-9_-]{0,62}")
 _WITH_PORT = re.compile(r"(?:\[(?P<six>.+)\]|(?P<host>[^:]+))(?::(?P<port>[0-9]{1,5}))?")
 _NAT64 = ip_network("64:ff9b::/96")
@@ -33,8 +34,9 @@ class _Entry:
 class Network:
     """Says what may be reached. It looks nothing up and connects to nothing."""
 
-    def __init__(self, lines: Iterable[str]) -> None:
-        self._entries = [entry for line in lines for entry in _entries(line)]
+    def __init__(self, lines: Iterable[str], setting: str = "network") -> None:
+        self.setting = setting
+        self._entries = [entry for line in lines for entry in _entries(line, setting)]
 
     def allows_host(self, host: str, port: int) -> bool:
         """Asked before a name is resolved, since a lookup can carry data out by itself."""
@@ -69,20 +71,21 @@ def is_public(address: Address) -> bool:
 
 def line_for(host: str, port: int) -> str:
     """The narrowest `network:` entry, or the preset, that allows a connection."""
-    if port in (80, 443):
+    if port in _WEB_PORTS:
         return next((name for name, hosts in PRESETS.items() if host in hosts), host)
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
-def _entries(line: str) -> list[_Entry]:
+def _entries(line: str, setting: str) -> list[_Entry]:
     text = line.strip().lower()
     if text in PRESETS:
-        return [_Entry(host) for host in PRESETS[text]]
+        ports = (None,) if text == "public" else _WEB_PORTS
+        return [_Entry(host, port) for host in PRESETS[text] for port in ports]
     parts = _WITH_PORT.fullmatch(text)
     host = (parts["six"] or parts["host"]).removesuffix(".") if parts else text
     port = int(parts["port"]) if parts and parts["port"] else None
     if port is not None and not 0 < port < 65536:
-        raise ConfigError(f"network: the port in {line!r} must be from 1 to 65535.")
+        raise ConfigError(f"{setting}: the port in {line!r} must be from 1 to 65535.")
     with suppress(ValueError):
         return [_Entry(ip_network(host, strict=False), port)]
     if host == "localhost":
@@ -90,9 +93,9 @@ def _entries(line: str) -> list[_Entry]:
         return [_Entry(host, port), *(_Entry(address, port) for address in loopback)]
     if not _HOST_NAME.fullmatch(host):
         raise ConfigError(
-            f"network: {line!r} is not a preset, host or address; "
+            f"{setting}: {line!r} is not a preset, host or address; "
             "write it like example.com, *.example.com, example.com:8443 or 10.0.0.0/8."
         )
     if "." not in host and port is None:
-        raise ConfigError(f"network: there is no preset {line!r}{nearest(host, PRESETS)}")
+        raise ConfigError(f"{setting}: there is no preset {line!r}{nearest(host, PRESETS)}")
     return [_Entry(host, port)]

@@ -17,24 +17,26 @@ from flue_client.proxies.listener import serve_on_demand
 
 if TYPE_CHECKING:
     from collections.abc import AsyncIterator, Callable, Sequence
+    from pathlib import Path
     from socket import socket
 
     from flue_client.events import Events
     from flue_client.gate import Gate
     from flue_client.github_api.repository import GitHubRepository
+    from flue_client.project.protected import ProtectedPaths
     from flue_client.proxies.declarations import AnthropicProxy, Declared, GitHubProxy, Proxy
     from flue_client.proxies.listener import Server, Serving
-    from flue_client.sandbox import Sandbox
+    from flue_client.sandbox.base import Sandbox
 
 
-def check_proxies(declared: object, network: Sequence[str]) -> None:
-    """Raise `ConfigError` if a workflow's `proxies` or the `network` setting is wrong."""
+def check_proxies(declared: object, network: Sequence[str], setting: str = "network") -> None:
+    """Raise `ConfigError` if a workflow's `proxies`, or a setting that lists hosts, is wrong."""
     if declared is not None:
         _listed(declared)
     if network:
         from flue_client.proxies.network import Network
 
-        Network(network)
+        Network(network, setting)
 
 
 @asynccontextmanager
@@ -48,14 +50,13 @@ async def open_proxies(
     repository: Callable[[], GitHubRepository | None],
     own_number: int | None,
     shell_is_running: Callable[[], bool],
-    allow_protected_changes: bool = False,
+    checkout: Path,
+    protected: ProtectedPaths,
 ) -> AsyncIterator[None]:
     """Serve `declared` and `network` to the sandbox, adding their variables to `sandbox.env`."""
     check_proxies(None, network)
     key = f"flue-{os.urandom(16).hex()}"
-    context = ProxyContext(
-        gate, events, key, sandbox.root, own_number, shell_is_running, allow_protected_changes
-    )
+    context = ProxyContext(gate, events, key, checkout, own_number, shell_is_running, protected)
     async with AsyncExitStack() as stack:
 
         async def listen(name: str, server: Server) -> str:
@@ -68,8 +69,7 @@ async def open_proxies(
             url = await listen("github", partial(_github_server, proxy, site, context))
             site.configure(sandbox.env, sandbox.shared / "github", url, context)
 
-        egress = await listen("egress", partial(_egress_server, network, events))
-        sandbox.env |= _egress_variables(egress)
+        sandbox.env |= await stack.enter_async_context(open_egress(sandbox, network, events))
         if declared is None:
             await open_github(None)
         else:
@@ -86,6 +86,16 @@ async def open_proxies(
         yield
 
 
+@asynccontextmanager
+async def open_egress(
+    sandbox: Sandbox, network: Sequence[str], events: Events, setting: str = "network"
+) -> AsyncIterator[dict[str, str]]:
+    """A way to these hosts, which closes with its connections. Gives the variables that name it."""
+    path = sandbox.shared / f"egress-{os.urandom(3).hex()}"
+    async with serve_on_demand(path, partial(_egress_server, network, setting, events)):
+        yield _egress_variables(f"http://127.0.0.1:{await sandbox.forward(path)}")
+
+
 def _listed(declared: object) -> list[Declared]:
     from flue_client.proxies.declarations import declared_proxies
 
@@ -98,11 +108,13 @@ def _egress_variables(url: str) -> dict[str, str]:
     return {**names, **lower, "NODE_USE_ENV_PROXY": "1", "YARN_HTTPS_PROXY": url}
 
 
-def _egress_server(network: Sequence[str], events: Events, listener: socket) -> Serving:
+def _egress_server(
+    network: Sequence[str], setting: str, events: Events, listener: socket
+) -> Serving:
     from flue_client.proxies.egress import serve_egress
     from flue_client.proxies.network import Network
 
-    return serve_egress(listener, Network(network), events)
+    return serve_egress(listener, Network(network, setting), events)
 
 
 def _github_server(

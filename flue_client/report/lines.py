@@ -35,7 +35,8 @@ class LineDisplay:
         match event:
             case events.RunStarted():
                 dry = " (dry run)" if event.dry_run else ""
-                self._say(f"{event.workflow}{dry}, run {event.run_id}", "bold")
+                start = f", on commit {event.commit[:12]}" if event.commit else ""
+                self._say(f"{event.workflow}{dry}, run {event.run_id}{start}", "bold")
             case events.StepStarted() if step and announced:
                 self._say(f"> {title(step)}")
             case events.ToolStarted() if announced:

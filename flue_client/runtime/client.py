@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import os
+import shlex
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -11,14 +13,14 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack, overload
 from flue_client.agents.instructions import as_json_values, skill_instructions
 from flue_client.agents.task import Options, Task
 from flue_client.agents.task_runner import TaskRunner
-from flue_client.core.errors import ConfigError, check_positive
+from flue_client.core.errors import ConfigError, ShellError, check_positive
+from flue_client.core.shell import ShellResult, describe_failure
 from flue_client.core.signatures import Returns, call_function
 from flue_client.core.terminal import one_line
 from flue_client.core.usage import Usage
-from flue_client.engine.steps import Step, adapter
+from flue_client.engine.steps import Step, Steps, adapter
 from flue_client.events import Note
-from flue_client.sandbox import ShellResult
-from flue_client.workspace.workspace import SHELL_SECONDS, Workspace
+from flue_client.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
@@ -28,6 +30,8 @@ if TYPE_CHECKING:
     from flue_client.github.client import GitHub
     from flue_client.github.event import GitHubEvent
     from flue_client.runtime.run import Run
+
+SHELL_SECONDS = 1800.0
 
 T = TypeVar("T")
 Item = TypeVar("Item")
@@ -39,7 +43,7 @@ class FlueClient:
     def __init__(self, run: Run, workspace: Workspace) -> None:
         self._run = run
         self._workspace = workspace
-        self._steps = workspace.steps
+        self._steps = Steps(run, workspace)
         self._tasks = TaskRunner(run.task_context, workspace, self._steps)
         run.awaits.watch(self)
 
@@ -63,7 +67,7 @@ class FlueClient:
             gate=run.gate,
             event=run.event,
             workspace=workspace,
-            allow_protected_changes=run.settings.allow_protected_changes,
+            steps=self._steps,
             number=run.number,
         )
         return run.awaits.watch(GitHub(context))
@@ -76,6 +80,13 @@ class FlueClient:
         check_worktree_allowed()
         async with self._workspace.worktree() as workspace:
             yield FlueClient(self._run, workspace)
+
+    @asynccontextmanager
+    async def in_step_with_user(self) -> AsyncIterator[None]:
+        """For a chat: the block sees the user's edits so far, and its changes are then applied."""
+        await self._workspace.catch_up()
+        yield
+        await self._workspace.apply()
 
     def session(
         self,
@@ -131,23 +142,51 @@ class FlueClient:
         `check` raises `ShellError` on failure, and `always` runs the command again on a resume.
         """
         check_positive("timeout", timeout)
-        return await self._workspace.shell(
-            command, stdin=stdin, env=env, cwd=cwd, timeout=timeout, check=check, always=always
-        )
+        if not command:
+            raise ConfigError("shell() needs a command.")
+        if isinstance(command, bytes | os.PathLike):
+            raise ConfigError(f"shell() takes a string or a list of words, not {command!r}.")
+        words = command if isinstance(command, str) else [str(word) for word in command]
+        label = words if isinstance(words, str) else shlex.join(words)
+        added = {name: str(value) for name, value in (env or {}).items()}
+
+        async def perform() -> ShellResult:
+            return self._workspace.context.stub_for(label) or await self._workspace.run_own_command(
+                words, stdin=stdin, env=added, cwd=cwd, timeout=timeout or SHELL_SECONDS
+            )
+
+        def failure_in(result: ShellResult) -> ShellError | None:
+            failed = check and not result.ok
+            return ShellError(describe_failure(label, result), result) if failed else None
+
+        text = os.fsdecode(stdin) if isinstance(stdin, bytes) else stdin
+        inputs = {"command": words, "stdin": text, "env": added, "cwd": str(cwd or ".")}
+        step = Step("shell", label, inputs, uses_checkout=True, needs_setup=True, always=always)
+        return await self._steps.run(step, perform, adapter(ShellResult), failure_in)
 
     async def read(self, path: str | Path) -> str:
-        """The text of a file in the checkout. Raises `OSError` as `open` does."""
+        """The text of a file in the workspace. Raises `OSError` as `open` does."""
 
         async def perform() -> str:
-            return (await self._workspace.sandbox.read(path)).decode(errors="replace")
+            return (await self._workspace.read(path)).decode(errors="replace")
 
         step = Step("read", str(path), {"path": str(path)}, uses_checkout=True, writes=False)
         return str(await self._steps.run(step, perform, adapter(str)))
 
+    async def read_bytes(self, path: str | Path) -> bytes:
+        """The content of a file in the workspace. Raises `OSError` as `open` does."""
+
+        async def perform() -> str:
+            # One character a byte, so that the record finds a secret in it.
+            return (await self._workspace.read(path)).decode("latin-1")
+
+        step = Step("read_bytes", str(path), {"path": str(path)}, uses_checkout=True, writes=False)
+        return str(await self._steps.run(step, perform, adapter(str))).encode("latin-1")
+
     async def write(self, path: str | Path, text: str) -> None:
-        """Create or overwrite a file in the checkout, and its folders."""
-        data = text.encode(errors="replace")
-        step = Step("write", str(path), {"path": str(path), "text": text}, uses_checkout=True)
+        """Create or overwrite a file in the workspace, and its folders."""
+        data, inputs = text.encode(errors="replace"), {"path": str(path), "text": text}
+        step = Step("write", str(path), inputs, uses_checkout=True, needs_setup=True)
         await self._steps.run(
             step, lambda: self._workspace.sandbox.write(path, data), adapter(None)
         )

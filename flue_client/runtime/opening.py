@@ -16,7 +16,7 @@ from flue_client.core.keys import digest
 from flue_client.core.secrets import REDACTED
 from flue_client.engine.history import History
 from flue_client.runtime.resumable import find_resumable
-from flue_client.store.journal import Journal, read_journal
+from flue_client.store.journal import read_journal
 from flue_client.store.logs import Locked, Store
 from flue_client.store.runs import find_run, log_of, new_run_id, prune
 
@@ -32,7 +32,7 @@ async def open_record(run: Run, arguments: dict[str, Any]) -> AsyncIterator[dict
             history = read_record(run.store, run.options.replay)
             run.id = history.attempts[0].run_id
         else:
-            run.id = await _choose_id(run, arguments)
+            run.id = _choose_id(run, arguments)
             log = log_of(run.id)
             try:
                 await _lock(stack, run.store, log)
@@ -42,13 +42,13 @@ async def open_record(run: Run, arguments: dict[str, Any]) -> AsyncIterator[dict
             except OSError as error:
                 where = error.filename or log
                 raise ConfigError(f"{where}: {error.strerror}; set FLUE_HOME.") from None
-            history = History(event for _, event in read_journal(run.store.read(log), run.id))
-            run.journal = Journal(run.store, log)
+            earlier = (event for _, event in read_journal(run.store.read(log), run.id))
+            history = History(earlier, [entry.run for entry in run.settings.setup])
             stack.enter_context(run.events.listening(run.journal))
         run.take_up(history)
         stack.push_async_callback(run.aclose)
-        earlier = history.attempts
-        yield _same_arguments(run, earlier[0].arguments, arguments) if earlier else arguments
+        attempts = history.attempts
+        yield _same_arguments(run, attempts[0].arguments, arguments) if attempts else arguments
 
 
 async def _lock(stack: AsyncExitStack, store: Store, log: str) -> None:
@@ -85,10 +85,10 @@ def _same_arguments(run: Run, recorded: dict[str, Any], given: dict[str, Any]) -
     return recorded | given
 
 
-async def _choose_id(run: Run, arguments: dict[str, Any]) -> str:
+def _choose_id(run: Run, arguments: dict[str, Any]) -> str:
     if wanted := run.options.resume:
         name = None if wanted is True else wanted
-        return await find_resumable(run.store, name, root=run.root, workflow=run.name)
+        return find_resumable(run.store, name, root=run.root, workflow=run.name)
     if run.options.run_id:
         return run.options.run_id
     if job := os.environ.get("GITHUB_RUN_ID"):

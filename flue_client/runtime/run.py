@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 from flue_client.agents.task_runner import TaskContext
 from flue_client.core.errors import ConfigError
+from flue_client.core.folders import home
 from flue_client.core.keys import digest
+from flue_client.core.shell import ShellResult
 from flue_client.engine.history import History
 from flue_client.engine.resume import Resume
 from flue_client.events import Events, Listener
@@ -19,13 +21,14 @@ from flue_client.models.base import Provider
 from flue_client.models.budget import Budget
 from flue_client.models.providers import full_name, open_provider
 from flue_client.models.service import Models
-from flue_client.project.settings import Settings, home
+from flue_client.project.settings import Settings
 from flue_client.project.skills import Skills, read_agents_md
 from flue_client.proxies import check_proxies
 from flue_client.runtime.awaits import Awaits
-from flue_client.sandbox import ShellResult, choose_sandbox
+from flue_client.sandbox.choice import choose_sandbox
 from flue_client.store.journal import Journal
 from flue_client.store.logs import FileStore, Store
+from flue_client.store.runs import log_of
 
 if TYPE_CHECKING:
     from flue_client.agents.definition import Agents
@@ -67,9 +70,14 @@ class RunOptions:
     stub_for: Callable[[str], ShellResult | None] | None = None
     """May give the result of one of the workflow's own commands, which then does not run."""
 
+    workspace: str | None = None
+    """`commit` or `checkout`."""
+    applies_all: bool = False
+    """Whether every change comes back, however the run ends. It is for a clone made for the run."""
+
     @property
     def flags(self) -> dict[str, object]:
-        return {"model": self.model, "sandbox": self.sandbox, "max_cost": self.max_cost}
+        return {name: getattr(self, name) for name in ("model", "sandbox", "workspace", "max_cost")}
 
 
 @dataclass
@@ -89,11 +97,11 @@ class Run:
     state: State | None = None
     """Once the workflow has asked for it."""
     resume: Resume = field(init=False)
-    journal: Journal = field(init=False)
 
     def __post_init__(self) -> None:
         full_name(self.settings.model)
         check_proxies(self.proxies, self.settings.network)
+        check_proxies(None, self.settings.setup_network, "setup_network")
         self.store = self.options.store or FileStore(home())
         self.gate = Gate(self.events, dry_run=self.options.dry_run)
         self.replaying = self.options.replay is not None
@@ -133,6 +141,10 @@ class Run:
         given = (str(self.arguments.get(name)) for name in NUMBER_ARGUMENTS)
         from_event = self.event.issue_number if self.event else None
         return next((int(text) for text in given if text.isdecimal()), from_event)
+
+    @cached_property
+    def journal(self) -> Journal:
+        return Journal(self.store, log_of(self.id))
 
     @cached_property
     def sandboxed(self) -> Settings:

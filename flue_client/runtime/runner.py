@@ -11,16 +11,20 @@ from typing import TYPE_CHECKING, Any
 
 from flue_client.agents.instructions import as_json_values
 from flue_client.core.errors import LimitError
+from flue_client.engine.recorded_errors import cause_of
 from flue_client.events import Events, RunFinished, RunStarted, Status
 from flue_client.project.imports import project_imports, seal
 from flue_client.project.layout import find_root, find_workflow
 from flue_client.project.settings import load_dotenv, load_settings
 from flue_client.project.tracebacks import describe
 from flue_client.project.workflow import Workflow, load_workflow
+from flue_client.runtime.applying import finish_interrupted
 from flue_client.runtime.client import FlueClient
 from flue_client.runtime.opening import open_record
 from flue_client.runtime.run import NUMBER_ARGUMENTS, Run, RunOptions
-from flue_client.sandbox import mend_checkout
+from flue_client.runtime.workspaces import workspace_context
+from flue_client.workspace import host_files
+from flue_client.workspace.opening import WorkspaceContext
 from flue_client.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -53,7 +57,7 @@ async def open_project(options: RunOptions, events: Events) -> AsyncIterator[Pat
     for listener in options.listeners:
         events.listen(listener)
     root = find_root(Path(options.repo) if options.repo else None)
-    await mend_checkout(root, events)
+    await finish_interrupted(root, events)
     events.secrets.add_environment(load_dotenv(root))
     events.secrets.add_environment(os.environ)
     with project_imports(root):
@@ -83,7 +87,9 @@ async def execute(
         run.arguments = as_json_values(given, "The arguments")
         if not run.replaying:
             run.settings = run.sandboxed
-        async with attempt(run, sandbox_first=True) as flue:
+        takes_number = not workflow.arguments.keys().isdisjoint(NUMBER_ARGUMENTS)
+        is_triggered = bool(workflow.triggers or run.event or takes_number)
+        async with attempt(run, sandbox_first=True, is_triggered=is_triggered) as flue:
             result = await workflow.call(flue, arguments)
             run.awaits.check(at_end=True)
             run.result = as_json_values(result, f"The result of {workflow.name}", nan="null")
@@ -91,40 +97,49 @@ async def execute(
 
 
 @asynccontextmanager
-async def attempt(run: Run, *, sandbox_first: bool = False) -> AsyncIterator[FlueClient]:
+async def attempt(
+    run: Run, *, sandbox_first: bool = False, is_triggered: bool = False
+) -> AsyncIterator[FlueClient]:
     """Gives the client of a run whose record is open, and reports how the block ends."""
     seal(run.root)  # The workflow may have added to the import path.
-    with _reported(run):
-        async with aclosing(Workspace(run)) as workspace:
+    context = workspace_context(run, "commit" if is_triggered else "checkout")
+    with _reported(run, context):
+        async with aclosing(Workspace(context)) as workspace:
             if sandbox_first:
                 await workspace.ready()
             try:
-                with run.awaits.explaining():
+                with (
+                    run.awaits.explaining(),
+                    host_files.watching(run.root, workspace.on_host_access),
+                ):
                     yield FlueClient(run, workspace)
             finally:
                 await run.awaits.cancel_stragglers()
-        if run.state and not run.replaying:
-            await run.state.save()
+                if run.options.applies_all:
+                    await workspace.apply()
+            if run.state and not run.replaying:
+                await run.state.save()
+            await workspace.apply()
 
 
 @contextmanager
-def _reported(run: Run) -> Iterator[None]:
+def _reported(run: Run, workspace: WorkspaceContext) -> Iterator[None]:
     started = time.monotonic()
 
-    def finish(status: Status, error: str | None) -> None:
+    def finish(status: Status, error: str | None, cause: str | None = None) -> None:
         seconds = time.monotonic() - started
-        run.events.emit(RunFinished(status, run.result, error, run.budget.usage, seconds))
+        run.events.emit(RunFinished(status, run.result, error, run.budget.usage, seconds, cause))
 
     trigger = None
     if event := run.event:
         admitted = {"command": event.command, "text": event.text}
         trigger = {"name": event.name, "payload": event.payload, "admitted": admitted}
-    root = str(run.root)
-    run.events.emit(RunStarted(run.id, run.name, run.arguments, root, run.gate.dry_run, trigger))
+    about = run.id, run.name, run.arguments, str(run.root), run.gate.dry_run, trigger
+    run.events.emit(RunStarted(*about, workspace.kind, workspace.commit))
     try:
         yield
     except BaseException as error:
-        finish(_status_of(error), describe(error))
+        finish(_status_of(error), describe(error), cause_of(error))
         raise
     finish("done", None)
 

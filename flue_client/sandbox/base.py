@@ -1,86 +1,90 @@
 """The one interface through which every command runs and every file is opened."""
 
 import asyncio
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
-from itertools import count
+import tempfile
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
+from typing import Any
 
-from flue_client.core.errors import ShellError
-from flue_client.sandbox.channel import Channel
-from flue_client.sandbox.repository import Refs, Repository
-from flue_client.sandbox.trees import FileId, copy_named
+from flue_client.core.errors import ConfigError, ShellError
+from flue_client.core.shell import ShellResult
+from flue_client.core.tasks import uninterrupted
+from flue_client.git.sandboxed import SandboxGit
+from flue_client.project.settings import Settings
+from flue_client.sandbox.channel import HELPER, STOPPED, Answer, Channel, start_helper
+from flue_client.sandbox.choice import find_backend, proof_file
+from flue_client.sandbox.mounts import Mount, configured_mounts, host_tools, masks
 
+INSIDE = Path("/run/flue")
+"""Where commands find what flue mounts for its own use."""
 MAX_OUTPUT_BYTES = 64 * 1024 * 1024
+_GIT_SECONDS = 1800
 _FIRST_PORT = 61_001  # Above those that Linux hands out.
 
 
-@dataclass(frozen=True)
-class ShellResult:
-    stdout: str
-    stderr: str
-    exit_code: int
-    timed_out: bool = False
-    left_running: bool = False
-    """Whether a process that it started, such as `server &`, outlived it."""
-
-    @property
-    def ok(self) -> bool:
-        return self.exit_code == 0 and not self.timed_out
-
-
-@dataclass
 class Sandbox:
-    """An open sandbox of any kind. Relative paths start at `root`."""
+    """A sandbox of any kind. Relative paths start at `root`."""
 
-    channel: Channel
-    root: Path
-    """The checkout, as commands see it."""
-    files: Path
-    """Where the host finds those files: `root`, unless this is a private copy."""
-    scratch: Path
-    """A folder outside the checkout that commands can write to. It goes with the sandbox."""
-    shared: Path
-    """A host folder for sockets and settings, which commands see read-only at the same path."""
     env: dict[str, str]
     """The whole environment of every command."""
-    shell: str = "bash"
-    isolated: bool = False
-    repositories: list[Repository] = field(default_factory=list)
-    stand_ins: dict[str, Path] = field(default_factory=dict)
-    """Paths of the checkout, such as `.flue`, at which commands see another folder of the host."""
-    unseen: set[FileId] = field(default_factory=set)
-    """What lies under `files` but is hidden from commands, such as `.env`."""
-    checking_out: Callable[[str], AbstractContextManager[object]] = nullcontext
-    """To be entered while git moves the checkout to a commit that came from GitHub."""
-    _ports: Iterator[int] = field(default_factory=lambda: count(_FIRST_PORT), init=False)
+    _channel: Channel
+    _shell: str
 
-    @property
-    def repository(self) -> Repository | None:
-        """The checkout's own, unless it is a plain folder."""
-        return next((each for each in self.repositories if each.path == "."), None)
+    def __init__(
+        self, settings: Settings, root: Path, scratch: Path, mounts: Callable[[], Iterable[Mount]]
+    ) -> None:
+        """`mounts` gives the workspace's own, and is asked at every start."""
+        self.backend = find_backend(settings.sandbox)
+        self.root = root
+        """The workspace, as commands see it."""
+        self.scratch = scratch
+        """A folder outside the workspace that commands can write to."""
+        self.shared = Path()
+        """A host folder for sockets and settings, which commands see read-only at the same path."""
+        self._settings = settings
+        self._workspace_mounts = mounts
+        self._host_mounts: list[Mount] = []
+        self._helper = AsyncExitStack()
+        self._forwarded: list[Path] = []
+        self._requests = 0
+        self._idle, self._running = asyncio.Event(), asyncio.Event()
 
-    @property
-    def git_dir(self) -> Path | None:
-        """Where the host finds the git directory that commands use. Never run git in it."""
-        return self.repository.used if self.repository else None
+    @asynccontextmanager
+    async def opened(self, identity: str, secret: Iterable[Path] = ()) -> AsyncIterator[None]:
+        """`identity` is git's configuration of the author, and `secret` what no mount may show."""
+        with tempfile.TemporaryDirectory(prefix="flue-", ignore_cleanup_errors=True) as folder:
+            self.shared = Path(folder).resolve()
+            if self.backend.isolated:
+                self._host_mounts = self._mounts_of_the_host(identity, secret)
+            try:
+                await self._start()
+                own, self._shell = await self.backend.describe(self._channel)
+                self.env = self.backend.variables(own) | self._settings.env
+                yield
+            finally:
+                await self.stop()
 
-    async def export_commits(self, bundle: Path) -> Refs:
-        """Bundle the commits made since the sandbox opened, and give the refs in the bundle.
+    async def stop(self) -> None:
+        """End every process."""
+        await uninterrupted(self._helper.aclose())
 
-        With no new commit, no file is written. Protected paths are not checked.
-        """
-        from flue_client.sandbox.commits import write_bundle
+    @asynccontextmanager
+    async def stopped(self) -> AsyncIterator[None]:
+        """No process is alive inside this block, so the host may change the workspace's folders."""
+        self._running.clear()
+        try:
+            while self._requests:
+                self._idle.clear()
+                await self._idle.wait()
+            await self.stop()
+            yield
+            await self._start()
+        finally:
+            self._running.set()
 
-        return await write_bundle(self.repository, bundle) if self.repository else {}
-
-    async def copy_out(self, paths: list[str], folder: Path) -> list[str]:
-        """Copy files for the host to read, and give the paths back without those of secrets.
-
-        Reading `files` directly is not safe, as commands can swap a folder for a symlink.
-        """
-        return await asyncio.to_thread(copy_named, self.files, paths, folder, self.unseen)
+    def git(self, repository: str = "") -> SandboxGit:
+        return SandboxGit(self._execute_for_git, self.root / repository)
 
     async def run(
         self,
@@ -93,19 +97,14 @@ class Sandbox:
         merge_output: bool = False,
     ) -> ShellResult:
         """A string goes to the shell; a list is run as it is."""
-        try:
-            answer, parts = await self.channel.ask(
-                "run",
-                stdin.encode(errors="replace") if isinstance(stdin, str) else stdin or b"",
-                argv=[self.shell, "-c", command] if isinstance(command, str) else list(command),
-                cwd=str(self.root / (cwd or "")),
-                env={**self.env, **(env or {})},
-                timeout=timeout,
-                limit=MAX_OUTPUT_BYTES,
-                merge=merge_output,
-            )
-        except OSError as error:
-            raise ShellError(f"The command could not be started: {error.strerror}.") from None
+        answer, parts = await self._execute(
+            [self._shell, "-c", command] if isinstance(command, str) else command,
+            stdin.encode(errors="replace") if isinstance(stdin, str) else stdin or b"",
+            cwd=str(self.root / (cwd or "")),
+            env={**self.env, **(env or {})},
+            timeout=timeout,
+            merge=merge_output,
+        )
         stdout, stderr = (part.decode(errors="replace") for part in parts)
         timed_out = answer["stopped"] == "timeout"
         result = ShellResult(stdout, stderr, answer["exit_code"], timed_out, answer["left_running"])
@@ -118,8 +117,9 @@ class Sandbox:
     async def read_part(self, path: str | Path, offset: int, size: int) -> bytes:
         """Up to `size` bytes of a regular file. Raises `OSError`."""
         try:
-            where = str(self.root / path)
-            _, (data,) = await self.channel.ask("read", path=where, offset=offset, size=size)
+            _, (data,) = await self._ask(
+                "read", path=str(self.root / path), offset=offset, size=size
+            )
         except OSError as error:
             error.filename = str(path)
             raise
@@ -134,16 +134,68 @@ class Sandbox:
     async def write(self, path: str | Path, data: bytes) -> None:
         """Create or overwrite a file, and its folders. Raises `OSError`."""
         try:
-            await self.channel.ask("write", data, path=str(self.root / path))
+            await self._ask("write", data, path=str(self.root / path))
         except OSError as error:
             error.filename = str(path)
             raise
 
     async def forward(self, socket: Path) -> int:
         """Open a port on the sandbox's loopback that leads to a unix socket in `shared`."""
-        if not self.isolated:
-            answer, _ = await self.channel.ask("forward", path=str(socket), port=0)
+        if not self.backend.isolated:
+            answer, _ = await self._ask("forward", path=str(socket), port=0)
             return int(answer["port"])
         # Every port is free in a network of its own, so there is no answer to wait for.
-        self.channel.tell("forward", path=str(socket), port=(port := next(self._ports)))
+        port = _FIRST_PORT + len(self._forwarded)
+        self._forwarded.append(socket)
+        self._channel.tell("forward", path=str(socket), port=port)
         return port
+
+    async def _start(self) -> None:
+        by_target = {each.target: each for each in (*self._host_mounts, *self._workspace_mounts())}
+        outer_first = sorted(by_target.values(), key=lambda mount: len(mount.target.parts))
+        command, env = self.backend.command(outer_first, INSIDE / HELPER.name)
+        try:
+            self._channel = await self._helper.enter_async_context(start_helper(command, env))
+        except (ShellError, FileNotFoundError) as error:
+            proof_file().unlink(missing_ok=True)
+            raise ConfigError(self.backend.explain(str(error).removeprefix(STOPPED))) from None
+        for port, socket in enumerate(self._forwarded, start=_FIRST_PORT):
+            self._channel.tell("forward", path=str(socket), port=port)
+        self._running.set()
+
+    def _mounts_of_the_host(self, identity: str, secret: Iterable[Path]) -> list[Mount]:
+        empty, git_settings = self.shared / "empty", self.shared / "gitconfig"
+        empty.touch()
+        git_settings.write_text(f"{identity}[safe]\n\tdirectory = *\n", errors="surrogateescape")
+        shown = host_tools(self.root) if self.backend.uses_host_tools else []
+        shown += configured_mounts(self._settings.mounts, self.root)
+        covers = masks(shown, empty, secret)
+        return [
+            *(Mount(None, Path(folder)) for folder in ("/tmp", "/var/tmp")),
+            *shown,
+            *(cover for cover in covers if not cover.target.is_relative_to(self.root)),
+            Mount(git_settings, Path("/etc/gitconfig")),
+            Mount(self.shared, self.shared),
+            Mount(HELPER, INSIDE / HELPER.name),
+        ]
+
+    async def _execute_for_git(self, argv: Sequence[str], stdin: bytes) -> tuple[int, bytes, bytes]:
+        answer, (output, errors) = await self._execute(
+            argv, stdin, cwd="/", env=self.env, timeout=_GIT_SECONDS, merge=False
+        )
+        return answer["exit_code"], output, errors
+
+    async def _execute(self, argv: Sequence[str], stdin: bytes, **fields: Any) -> Answer:
+        try:
+            return await self._ask("run", stdin, argv=list(argv), limit=MAX_OUTPUT_BYTES, **fields)
+        except OSError as error:
+            raise ShellError(f"The command could not be started: {error.strerror}.") from None
+
+    async def _ask(self, operation: str, data: bytes = b"", **fields: Any) -> Answer:
+        await self._running.wait()
+        self._requests += 1
+        try:
+            return await self._channel.ask(operation, data, **fields)
+        finally:
+            self._requests -= 1
+            self._idle.set()

@@ -12,6 +12,7 @@ from flue_client.core.errors import ShellError
 
 HELPER = Path(__file__).with_name("helper.py")
 MAX_ANSWER_BYTES = 66 * 1024 * 1024
+STOPPED = "The sandbox stopped: "
 
 Answer = tuple[dict[str, Any], list[bytes]]
 
@@ -73,7 +74,7 @@ class Channel:
                     waiter.set_result((answer, parts))
         self._input.close()
         complaint = " ".join((await self._errors.read(2000)).decode(errors="replace").split())
-        self._failure = f"The sandbox stopped: {complaint or 'its helper process was ended.'}"
+        self._failure = f"{STOPPED}{complaint or 'its helper process was ended.'}"
         for waiter in self._waiting.values():
             if not waiter.done():
                 waiter.set_exception(ShellError(self._failure))

@@ -1,6 +1,8 @@
 """Which kind of sandbox a setting names, and what to do where the default cannot work."""
 
 import contextlib
+import functools
+import importlib
 import os
 import re
 import shutil
@@ -8,65 +10,69 @@ from collections.abc import Callable
 from pathlib import Path
 
 from flue_client.core.errors import ConfigError
-from flue_client.project.settings import Settings, home
-from flue_client.sandbox.custody import state_folder
+from flue_client.core.folders import home, name_for
+from flue_client.project.settings import Settings
+from flue_client.sandbox import backends
+from flue_client.sandbox.backend import Backend
 
-_IMAGE = re.compile(r"[A-Za-z0-9][\w.:/@-]*", re.ASCII)
-_MEANT = {
-    "auto": ("auto", "bwrap", "bubblewrap", "default", "true", "yes", "on"),
-    "none": ("none", "host", "local", "false", "no", "off", "null", "disabled"),
-    "docker:IMAGE": ("docker", "docker:", "podman", "container"),
-}
+_ARGUMENT = re.compile(r"[A-Za-z0-9][\w.:/@-]*", re.ASCII)
 
 
-def docker_image(sandbox: str) -> str | None:
-    """The image that the setting names; None for `auto` and `none`."""
-    if sandbox in ("auto", "none"):
-        return None
-    image = sandbox.removeprefix("docker:")
-    if meant := _meant(sandbox.strip().lower()):
-        raise ConfigError(f"There is no sandbox {sandbox!r}; did you mean {meant!r}?")
-    if not _IMAGE.fullmatch(image):
-        raise ConfigError(f"There is no sandbox {sandbox!r}; choose auto, none or docker:IMAGE.")
-    return image
+def find_backend(setting: str) -> Backend:
+    """The sandbox that a value of the setting names. A bare image means Docker."""
+    kinds = _kinds()
+    name, _, argument = setting.partition(":")
+    if name in kinds and kinds[name].usage == setting:
+        return kinds[name]()
+    if meant := _meant(setting.strip().lower()):
+        raise ConfigError(f"There is no sandbox {setting!r}; did you mean {meant!r}?")
+    if name not in kinds or ":" not in kinds[name].usage:
+        name, argument = "docker", setting
+    if not _ARGUMENT.fullmatch(argument):
+        *others, last = sorted((kind.usage for kind in kinds.values()), key=lambda u: (len(u), u))
+        raise ConfigError(f"There is no sandbox {setting!r}; choose {', '.join(others)} or {last}.")
+    return kinds[name](argument)
+
+
+@functools.cache
+def _kinds() -> dict[str, type[Backend]]:
+    files = sorted(Path(backends.__path__[0]).glob("[!_]*.py"))
+    modules = (importlib.import_module(f"{backends.__name__}.{file.stem}") for file in files)
+    return {module.BACKEND.usage.partition(":")[0]: module.BACKEND for module in modules}
 
 
 def _meant(word: str) -> str | None:
     import difflib
 
-    for kind, spellings in _MEANT.items():
-        swapped = any(sorted(word) == sorted(spelling) for spelling in spellings[:1])
-        close = word.isalpha() and difflib.get_close_matches(word, spellings[:3], cutoff=0.8)
-        if word in spellings or swapped or close:
-            return kind
+    for kind in _kinds().values():
+        swapped = sorted(word) == sorted(kind.spellings[0])
+        close = word.isalpha() and difflib.get_close_matches(word, kind.spellings[:3], cutoff=0.8)
+        if word in kind.spellings or swapped or close:
+            return kind.usage
     return None
 
 
 def sandbox_problem(settings: Settings) -> str | None:
     """Start the chosen sandbox for a moment. Gives the cause and the cure, if that fails."""
-    from flue_client.sandbox import bubblewrap, docker
-
     try:
-        image = docker_image(settings.sandbox)
+        return find_backend(settings.sandbox).problem()
     except ConfigError as error:
         return str(error)
-    if image:
-        return docker.problem(image)
-    return None if settings.sandbox == "none" else bubblewrap.problem()
 
 
 def choose_sandbox(
     root: Path, settings: Settings, *, ask: Callable[[str], bool] | None
 ) -> Settings:
     """The settings to run with. `ask` puts a question to the person at the terminal, if any."""
-    if docker_image(settings.sandbox) or settings.sandbox == "none" or _is_known_to_work():
+    if find_backend(settings.sandbox).usage != "auto" or _is_known_to_work():
         return settings
     problem = sandbox_problem(settings)
     if not problem:
-        home().mkdir(parents=True, exist_ok=True)
-        proof_file().write_text(_circumstances())
+        with contextlib.suppress(OSError):
+            home().mkdir(parents=True, exist_ok=True)
+            proof_file().write_text(_circumstances())
         return settings
-    consent = state_folder(root.resolve()) / "runs-on-host"
+    consent = home() / "checkouts" / name_for(root.resolve()) / "runs-on-host"
     if not consent.exists():
         question = (
             f"{problem}\nWithout a sandbox, the model's commands can read and change all that "
@@ -85,7 +91,7 @@ def proof_file() -> Path:
 
 
 def _is_known_to_work() -> bool:
-    with contextlib.suppress(OSError):
+    with contextlib.suppress(OSError, ValueError):
         return proof_file().read_text() == _circumstances()
     return False
 

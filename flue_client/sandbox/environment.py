@@ -42,13 +42,11 @@ _ISOLATED = {
 _BROWSERS = {"PLAYWRIGHT_BROWSERS_PATH": "ms-playwright", "CYPRESS_CACHE_FOLDER": "Cypress"}
 
 
-def host_environment(configured: Mapping[str, str]) -> dict[str, str]:
-    return {**_inherited(*_INHERITED, *_GIT_SETTINGS), **_UNATTENDED, **configured}
+def host_environment() -> dict[str, str]:
+    return {**_inherited(*_INHERITED, *_GIT_SETTINGS), **_UNATTENDED}
 
 
-def isolated_environment(
-    configured: Mapping[str, str], image: Mapping[str, str] | None
-) -> dict[str, str]:
+def isolated_environment(image: Mapping[str, str] | None) -> dict[str, str]:
     """With an `image`, its variables take the place of those that name the host's tools."""
     if image:
         base = {name: value for name, value in image.items() if value} | _inherited("TZ", "CI")
@@ -56,7 +54,7 @@ def isolated_environment(
         downloads = {name: Path.home() / ".cache" / folder for name, folder in _BROWSERS.items()}
         base = {name: str(path) for name, path in downloads.items() if path.exists()}
         base |= _inherited(*_INHERITED) | {"HOME": str(Path.home())}
-    return {**base, **_ISOLATED, **_UNATTENDED, **configured}
+    return {**base, **_ISOLATED, **_UNATTENDED}
 
 
 def _inherited(*names: str) -> dict[str, str]:

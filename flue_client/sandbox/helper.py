@@ -269,9 +269,24 @@ class Helper:
             return {}, (file.read(request["size"]),)
 
     def write(self, request: dict[str, Any], data: bytes) -> Answer:
+        """Beside the file and then over it, so that a full disk leaves the old one whole."""
         os.makedirs(os.path.dirname(request["path"]), exist_ok=True)
-        with open(request["path"], "wb", opener=open_without_waiting) as file:
-            file.write(data)
+        path = os.path.realpath(request["path"])
+        mode = None
+        with contextlib.suppress(FileNotFoundError), open(path, "r+b", opener=open_without_waiting):
+            mode = os.stat(path).st_mode
+        if mode is not None and not stat.S_ISREG(mode):
+            raise ValueError("Not a regular file")
+        draft = os.path.join(os.path.dirname(path), f".flue-{os.urandom(6).hex()}")
+        try:
+            with open(draft, "xb") as file:
+                file.write(data)
+            if mode is not None:
+                os.chmod(draft, stat.S_IMODE(mode))
+            os.replace(draft, path)
+        finally:
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(draft)
         return {}, ()
 
     def forward(self, request: dict[str, Any], data: bytes) -> Answer:

@@ -8,16 +8,21 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from flue_client.core.credentials import is_credential, is_tool_setting
 from flue_client.core.errors import ConfigError
-from flue_client.project.settings import home
-from flue_client.sandbox.trees import is_within, outermost
+from flue_client.core.folders import cache_home, home
+from flue_client.core.trees import is_within, outermost
 
 
 class Mount(NamedTuple):
+    """A folder or file of the host, and where commands see it."""
+
     source: Path | None
     """None for an empty folder in memory."""
     target: Path
     writable: bool = False
+    layer: Path | None = None
+    """A folder with `lower`, `upper` and `work`, whose overlay is first mounted on `source`."""
 
 
 _SYSTEM = (
@@ -44,7 +49,10 @@ _DOWNLOADS = (
     *(".rustup", ".pyenv/versions", ".local/share/uv/python"),
     *(".cache/ms-playwright", ".cache/puppeteer", ".cache/selenium", ".cache/Cypress"),
 )
-_CREDENTIALS = ("etc/gitconfig", "etc/npmrc", "pip.conf", ".condarc", ".npmrc", ".env")
+# Where version managers and conda keep their installations, below their own folder.
+_INSTALLATIONS = ("versions/*", "versions/node/*", "installs/*/*", "envs/*", "candidates/*/*")
+_VARIABLES = ("vars", ".rbenv-vars", "conda-meta/state", "etc/conda/activate.d")
+_LIBRARIES = (".jar", ".so", ".py", ".js", ".mjs", ".cjs", ".rb", ".pl", ".pm", ".dll", ".phar")
 _ACTIONS_FILES = ("ENV", "PATH", "OUTPUT", "STATE", "STEP_SUMMARY")
 
 
@@ -122,17 +130,49 @@ def configured_mounts(entries: Iterable[str], root: Path) -> list[Mount]:
     return mounts
 
 
-def masks(mounts: Iterable[Mount], empty_file: Path, secret: Iterable[Path]) -> list[Mount]:
-    """Covers for the credentials and records that these mounts would show."""
+def masks(mounts: Iterable[Mount], empty_file: Path, secret: Iterable[Path] = ()) -> list[Mount]:
+    """Covers for the credentials, and for flue's own files, that these mounts would show."""
     actions = [os.environ.get(f"GITHUB_{name}") for name in _ACTIONS_FILES]
-    hidden = {path.resolve() for path in (home(), *secret, *map(Path, filter(None, actions)))}
+    ours = (home(), cache_home(), *secret, *map(Path, filter(None, actions)))
+    hidden = {os.path.realpath(path) for path in ours}
     covers = {}
-    for source, target, _ in mounts:
+    for source, target, *_ in mounts:
         if source and os.path.isdir(real := os.path.realpath(source)):
-            inner = [path for path in hidden if is_within(str(path), real)]
-            for prefix in (real, "/usr/local") if real == "/usr" else (real,):
-                named = (f"{prefix}/{name}" for name in _CREDENTIALS)
-                inner += [Path(p) for p in named if os.path.isfile(p) and not os.path.islink(p)]
-            for path in filter(os.path.exists, inner):
-                covers[target / path.relative_to(real)] = None if path.is_dir() else empty_file
-    return [Mount(covers[Path(path)], Path(path)) for path in outermost(set(map(str, covers)))]
+            inner = [path for path in hidden if is_within(path, real)]
+            for path in filter(os.path.exists, (*inner, *_settings_in(real))):
+                is_folder = os.path.isdir(path)
+                covers[str(target) + path.removeprefix(real)] = None if is_folder else empty_file
+    return [Mount(covers[path], Path(path)) for path in outermost(covers)]
+
+
+def _settings_in(top: str) -> Iterator[str]:
+    """The settings, variables and env files that people keep beside their programs."""
+    if top.startswith("/etc/") or (top.startswith("/usr/") and top.count("/") == 2):
+        return
+    is_personal = is_within(top, os.path.realpath(Path.home()))
+    prefixes = [top, "/usr/local"] if top == "/usr" else [top]
+    prefixes += [
+        path for each in _INSTALLATIONS for path in glob.glob(f"{glob.escape(top)}/{each}")
+    ]
+    for prefix in (path for path in prefixes if os.path.realpath(path) == path):
+        found = [f"{prefix}/{name}" for name in _VARIABLES]
+        found += [file.path for file in _files(f"{prefix}/etc") if is_tool_setting(file.name)]
+        found += [file.path for file in _files(prefix) if is_tool_setting(file.name)]
+        if is_personal:
+            programs = prefix if Path(prefix) in map(Path, os.get_exec_path()) else f"{prefix}/bin"
+            found += [file.path for file in _files(programs) if not _is_program(file)]
+        yield from (
+            path for path in found if os.path.exists(path) and path == os.path.realpath(path)
+        )
+
+
+def _is_program(file: os.DirEntry[str]) -> bool:
+    if "." in file.name and is_credential(file.name):
+        return False
+    return os.access(file.path, os.X_OK) or file.name.endswith(_LIBRARIES)
+
+
+def _files(folder: str) -> list[os.DirEntry[str]]:
+    with contextlib.suppress(OSError), os.scandir(folder) as entries:
+        return [entry for entry in entries if entry.is_file(follow_symlinks=False)]
+    return []

@@ -65,6 +65,7 @@ class JobProcess:
                 clone_of=settings.source.root,
                 store=self._store,
                 run_id=job.run_id,
+                workspace="commit",
                 event=parse_event(*job.event) if job.event else None,
                 **settings.flags,
             )

@@ -12,18 +12,18 @@ from flue_client.agents.definition import Agent, load_agents
 from flue_client.core.errors import ConfigError
 from flue_client.core.secrets import Secrets
 from flue_client.events import Events
-from flue_client.git.host import git_directories
+from flue_client.git.repository import LocalRepository
 from flue_client.github_api.connection import Connection
 from flue_client.github_api.repository import find_repository, find_token
 from flue_client.project.imports import project_imports
+from flue_client.project.protected import CODE_FOLDERS
 from flue_client.project.settings import load_settings
 from flue_client.project.workflow import Workflow, load_workflows
-from flue_client.sandbox import sandbox_problem
+from flue_client.sandbox.choice import sandbox_problem
 from flue_client.server.credentials import APP_ID, app_token
 from flue_client.server.jobs import WorkerSettings, log
 from flue_client.server.source import CheckoutSource
 from flue_client.server.sql import SqlStore, open_store
-from flue_client.workspace.protected import CODE_FOLDERS
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ async def load_project(
             about = await connection.get("")
             name, branch = about["full_name"], about["default_branch"]
             _claim_database(store, str(about["id"]))
-        elif not git_directories(root):
+        elif not LocalRepository.at(root):
             raise ConfigError(f"Each run gets a clone, and {root} is not a git repository.")
         settings = WorkerSettings(CheckoutSource(root, branch), database, flags)
         async with settings.source.checkout(connection) as fresh:

@@ -7,17 +7,14 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from flue_client.events import Events
-from flue_client.git.host import git
+from flue_client.core.folders import home, name_for
+from flue_client.core.trees import remove
+from flue_client.git.host import HostGit
 from flue_client.github_api.connection import Connection
 from flue_client.github_api.remote import Remote
 from flue_client.github_api.repository import find_repository
-from flue_client.project.settings import home
-from flue_client.sandbox import mend_checkout
-from flue_client.sandbox.custody import name_for, state_folder
-from flue_client.sandbox.trees import remove
+from flue_client.project.protected import CODE_FOLDERS
 from flue_client.store.logs import FileStore, Locked
-from flue_client.workspace.protected import CODE_FOLDERS
 
 
 def server_folder(root: Path) -> Path:
@@ -26,6 +23,8 @@ def server_folder(root: Path) -> Path:
 
 @dataclass(frozen=True)
 class CheckoutSource:
+    """Makes a clone for each served run, from which its workflow is read."""
+
     root: Path
     """The checkout in which the server was started."""
     branch: str | None
@@ -37,7 +36,7 @@ class CheckoutSource:
     ) -> AsyncIterator[Path]:
         """A new clone, at the newest commit or the given one."""
         async with self._slot() as path:
-            await _clear(path)
+            remove(path)
             try:
                 if self.branch:
                     async with self._mirror(connection, self.branch, commit) as mirror:
@@ -46,10 +45,12 @@ class CheckoutSource:
                     await _clone(self.root, path, commit)
                     self._copy_project(path)
                 if repository := find_repository(self.root):
-                    await git("remote", "set-url", "origin", repository.git_url, cwd=path)
+                    await HostGit(work_tree=path).run_async(
+                        "remote", "set-url", "origin", repository.git_url
+                    )
                 yield path
             finally:
-                await _clear(path)
+                remove(path)
 
     @property
     def _locks(self) -> FileStore:
@@ -76,12 +77,11 @@ class CheckoutSource:
         async with self._locks.lock("mirror"):
             for left_by_a_killed_git in (*mirror.glob("*.lock"), *mirror.glob("refs/**/*.lock")):
                 left_by_a_killed_git.unlink()
-            await git("init", "--quiet", "--bare", "--template=", str(mirror), cwd=mirror.parent)
-            remote = Remote(connection, mirror)
+            remote = Remote(connection, HostGit.create(mirror, "[core]\nbare = true\n"))
             tip, *_ = await remote.fetch(*filter(None, (ref, commit)))
-            await remote.git("update-ref", ref, tip)
-            await remote.git("symbolic-ref", "HEAD", ref)
-            await remote.git("-c", "gc.autoDetach=false", "gc", "--auto", "--quiet")
+            await remote.line("update-ref", ref, tip)
+            await remote.line("symbolic-ref", "HEAD", ref)
+            await remote.line("-c", "gc.autoDetach=false", "gc", "--auto", "--quiet")
             yield mirror
 
     def _copy_project(self, path: Path) -> None:
@@ -92,12 +92,6 @@ class CheckoutSource:
 
 
 async def _clone(origin: Path, path: Path, commit: str | None) -> None:
-    await git("clone", "--quiet", "--template=", str(origin), str(path), cwd=path.parent)
+    await HostGit().run_async("clone", "--quiet", "--template=", str(origin), str(path))
     if commit:
-        await git("reset", "--quiet", "--hard", commit, cwd=path)
-
-
-async def _clear(path: Path) -> None:
-    await mend_checkout(path, Events())  # A killed run may have left a container behind.
-    remove(path)
-    remove(state_folder(path))
+        await HostGit(work_tree=path).run_async("reset", "--quiet", "--hard", commit)

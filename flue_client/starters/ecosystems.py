@@ -29,8 +29,8 @@ _NODE_INSTALLS = {
     "package-lock.json": "npm ci",
 }
 _COMMENTS = {
-    "network": "What commands may connect to: python, node, rust, go, or a host's name.",
-    "setup": "These run in the sandbox before a workflow does.",
+    "setup": "These run before the first command. One with `inputs` runs again when those change.",
+    "setup_network": "What `setup` may connect to: python, node, rust, go, or a host's name.",
     "env": "Variables for every command. The model can read them, so put no secret here.",
     "ci": "For the Actions job. Run `flue ci` after a change.",
 }
@@ -39,7 +39,7 @@ _COMMENTS = {
 @dataclass(frozen=True)
 class Ecosystem:
     network: list[str] = field(default_factory=list)
-    setup: list[str] = field(default_factory=list)
+    setup: list[dict[str, object]] = field(default_factory=list)
     test: str | None = None
     steps: list[dict[str, Any]] = field(default_factory=list)
     """They put its tools on an Actions runner."""
@@ -63,8 +63,8 @@ def find_ecosystem(root: Path) -> Ecosystem:
 
 def config_text(ecosystem: Ecosystem) -> str:
     settings = {
-        "network": ecosystem.network,
         "setup": ecosystem.setup,
+        "setup_network": ecosystem.network,
         "env": ecosystem.env,
         "ci": {"setup": ecosystem.steps},
     }
@@ -102,7 +102,9 @@ def _python(root: Path) -> Ecosystem | None:
         ]
     steps = [{"uses": _SETUP_PYTHON, "with": version}]
     test = f"{_VENV}/bin/python -m pytest -q"
-    return Ecosystem(["python"], setup, test, steps, {"PYTHONDONTWRITEBYTECODE": "1"})
+    inputs = _present(root, "pyproject.toml", "setup.py", "setup.cfg", "uv.lock", *listed)
+    entries = [_saved(" && ".join(setup), inputs)]
+    return Ecosystem(["python"], entries, test, steps, {"PYTHONDONTWRITEBYTECODE": "1"})
 
 
 def _for_tests(named: dict[str, object]) -> list[str]:
@@ -126,7 +128,10 @@ def _node(root: Path) -> Ecosystem | None:
         steps.append({"run": f"npm install --global {manager}"})
     script = (_manifest(root, "package.json", json.loads).get("scripts") or {}).get("test")
     tested = script and "no test specified" not in script
-    return Ecosystem(["node"], [install], f"{manager} test" if tested else None, steps)
+    inputs = ["**/package.json", *_present(root, *_NODE_INSTALLS, ".npmrc", ".yarnrc.yml")]
+    return Ecosystem(
+        ["node"], [_saved(install, inputs)], f"{manager} test" if tested else None, steps
+    )
 
 
 def _rust(root: Path) -> Ecosystem | None:
@@ -135,18 +140,28 @@ def _rust(root: Path) -> Ecosystem | None:
     # Toolchains are read-only in the sandbox, so the job installs the one that is needed.
     pinned = _first(root, "rust-toolchain.toml", "rust-toolchain")
     steps = [{"run": "rustup toolchain install" if pinned else "rustup update stable"}]
-    return Ecosystem(["rust"], ["cargo fetch"], "cargo test --workspace -q", steps)
+    setup = [_saved("cargo fetch", ["**/Cargo.toml", *_present(root, "Cargo.lock")])]
+    return Ecosystem(["rust"], setup, "cargo test --workspace -q", steps)
 
 
 def _go(root: Path) -> Ecosystem | None:
     if not (root / "go.mod").exists():
         return None
     steps = [{"uses": _SETUP_GO, "with": {"go-version-file": "go.mod", "cache": False}}]
-    return Ecosystem(["go"], ["go mod download"], "go test ./...", steps)
+    setup = [_saved("go mod download", _present(root, "go.mod", "go.sum"))]
+    return Ecosystem(["go"], setup, "go test ./...", steps)
+
+
+def _saved(command: str, inputs: list[str]) -> dict[str, object]:
+    return {"run": command, "inputs": inputs}
+
+
+def _present(root: Path, *names: str) -> list[str]:
+    return [name for name in names if (root / name).exists()]
 
 
 def _first(root: Path, *names: str) -> str | None:
-    return next((name for name in names if (root / name).exists()), None)
+    return next(iter(_present(root, *names)), None)
 
 
 def _manifest(root: Path, name: str, parse: Callable[[str], Any]) -> dict[str, Any]:

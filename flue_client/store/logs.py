@@ -1,7 +1,6 @@
 """The one interface that holds run records, conversations and state."""
 
 import asyncio
-import fcntl
 import os
 import shutil
 from collections.abc import AsyncIterator, Iterator
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Protocol
 
 from flue_client.core.errors import ConfigError
+from flue_client.core.locks import RETRY_SECONDS, try_lock
 
 
 class Locked(ConfigError):
@@ -89,10 +89,10 @@ class FileStore:
 
     @asynccontextmanager
     async def lock(self, log: str, *, wait: bool = True) -> AsyncIterator[None]:
-        while (held := self._try_lock(log)) is None:
+        while (held := try_lock(self._folder / log)) is None:
             if not wait:
                 raise Locked(f"{log} is in use by another process.")
-            await asyncio.sleep(0.02)
+            await asyncio.sleep(RETRY_SECONDS)
         try:
             yield
         finally:
@@ -100,19 +100,6 @@ class FileStore:
             with suppress(OSError):
                 (self._folder / log).rmdir()  # Only an empty one goes.
             os.close(held)
-
-    def _try_lock(self, log: str) -> int | None:
-        while True:
-            with suppress(FileNotFoundError):
-                held = os.open(self._made(log), os.O_RDONLY)
-                try:
-                    fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                except BlockingIOError:
-                    os.close(held)
-                    return None
-                if os.fstat(held).st_nlink:  # The last holder may have removed the folder.
-                    return held
-                os.close(held)
 
     def _open_for_appending(self, log: str) -> int:
         self._made(log)

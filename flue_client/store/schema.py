@@ -20,18 +20,21 @@ def _fields(same: str, **renamed: str) -> dict[str, str]:
 
 
 ENTRIES: dict[str, tuple[type[events.Event], dict[str, str]]] = {
-    "RunStarted": (events.RunStarted, _fields("run_id workflow arguments root dry_run event")),
-    "RunFinished": (events.RunFinished, _fields("status result error usage seconds")),
+    "RunStarted": (
+        events.RunStarted,
+        _fields("run_id workflow arguments root dry_run event workspace commit"),
+    ),
+    "RunFinished": (events.RunFinished, _fields("status result error usage seconds cause")),
     "StepStarted": (events.StepStarted, _fields("kind label inputs parent checkout revision")),
     "StepFinished": (
         events.StepFinished,
-        _fields("result error seconds replayed error_type again"),
+        _fields("result error seconds replayed error_type again error_details cause"),
     ),
     "StepsDropped": (events.StepsDropped, _fields("steps")),
-    "CheckoutFound": (events.CheckoutFound, _fields("commit files ignored")),
+    "CheckoutFound": (events.CheckoutFound, _fields("commit files ignored in_place")),
     "CheckoutChanged": (
         events.CheckoutChanged,
-        _fields("checkout steps versions diff bundle restoring"),
+        _fields("checkout steps versions diff bundle restoring fetched"),
     ),
     "MessageAdded": (events.MessageAdded, _fields("message restart paused tokens")),
     "SetupChanged": (events.SetupChanged, _fields("model system instructions tools")),

@@ -27,7 +27,12 @@ class Bench:
         self.github = github
         self.env = clean_environment(folder) | github.env
         """All the variables that a run gets."""
-        self.env |= {"FLUE_SETUP": "[]", "FLUE_NETWORK": "[]", "FLUE_MOUNTS": "[]"}
+        self.env |= {
+            "FLUE_SETUP": "[]",
+            "FLUE_NETWORK": "[]",
+            "FLUE_SETUP_NETWORK": "[]",
+            "FLUE_MOUNTS": "[]",
+        }
         self.env["FLUE_SANDBOX"] = "none" if why_no_sandbox() else "auto"
         self.runs: list[RunOutcome] = []
         """Those that raised are here too."""
@@ -62,6 +67,7 @@ class Bench:
             listeners=[script.listen, outcome.listen],
             provider=script,
             stub_for=script.stub_for,
+            applies_all=True,
         )
         script.faults.clear()
         # With a loop of its own, it leaves that of an async plugin in place.

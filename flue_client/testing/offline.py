@@ -10,7 +10,7 @@ from typing import Any
 from unittest import mock
 
 from flue_client.project.settings import Settings
-from flue_client.sandbox import sandbox_problem
+from flue_client.sandbox.choice import sandbox_problem
 from flue_client.sandbox.environment import host_environment
 
 _THIS_MACHINE = (None, "", "localhost", "127.0.0.1", "::1")
@@ -27,11 +27,12 @@ def why_no_sandbox() -> str | None:
 def clean_environment(folder: Path) -> dict[str, str]:
     """What finds this machine's tools, and nothing that signs in. Records go into `folder`."""
     (folder / "gitconfig").write_text(_GIT_CONFIG)
-    kept = {name: value for name, value in host_environment({}).items() if "GIT_" not in name}
+    kept = {name: value for name, value in host_environment().items() if "GIT_" not in name}
     return kept | {
         "TERM": os.environ.get("TERM", "dumb"),
         "TMPDIR": os.environ.get("TMPDIR", "/tmp"),
         "FLUE_HOME": str(folder / "home"),
+        "XDG_CACHE_HOME": str(folder / "cache"),
         "GIT_CONFIG_GLOBAL": str(folder / "gitconfig"),
         "GIT_CONFIG_NOSYSTEM": "1",
     }

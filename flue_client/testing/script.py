@@ -10,13 +10,13 @@ from typing import Any, Generic, TypeVar
 
 from flue_client.core.errors import ModelError
 from flue_client.core.messages import text_block
+from flue_client.core.shell import ShellResult
 from flue_client.core.terminal import one_line
 from flue_client.core.usage import usage_from
 from flue_client.events import Event, Stopped, current_step
 from flue_client.models.base import ModelReply, ModelRequest
 from flue_client.project.skills import SKILLS_FOLDER
 from flue_client.report.steps import StepNode, StepTree
-from flue_client.sandbox import ShellResult
 from flue_client.testing.turns import Asked, Fault, Scripted, Turn, finish
 
 T = TypeVar("T")

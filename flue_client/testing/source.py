@@ -5,11 +5,12 @@ import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from flue_client.git.host import GitError, git_directories
-from flue_client.sandbox.survey import is_env_file
+from flue_client.core.credentials import is_env_file
+from flue_client.git.host import GitError
+from flue_client.git.repository import LocalRepository
+from flue_client.project.protected import CODE_FOLDERS
 from flue_client.testing.github import FakeGitHub
 from flue_client.testing.github.git import BareRepository
-from flue_client.workspace.protected import CODE_FOLDERS
 
 _ALWAYS = (*CODE_FOLDERS, "AGENTS.md")
 
@@ -43,8 +44,8 @@ class Source:
 
     def _borrow_index(self) -> None:
         """So that only the files that have changed are read."""
-        if found := git_directories(self._root):
-            own, common = found
+        if found := LocalRepository.at(self._root):
+            own, common = found.own, found.common
             self._git.borrow_from(common)
             (self._git.path / "info").mkdir()
             for file in filter(Path.exists, [own / "index", *own.glob("sharedindex.*")]):
@@ -63,7 +64,7 @@ class Source:
         where = ("-C", str(self._root), "--work-tree=.")
         done = self._git.execute(*where, *arguments, stdin=os.fsencode(stdin))
         if done.returncode:
-            raise GitError(f"{self._root} cannot be copied: {os.fsdecode(done.stderr).strip()}")
+            raise GitError(arguments[0], done.stderr)
         return os.fsdecode(done.stdout)
 
 

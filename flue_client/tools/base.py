@@ -36,6 +36,8 @@ class Tool:
     call: Callable[[dict[str, Any]], Awaitable[Content]]
     read_only: bool = False
     """Whether it may run beside others, and again after an interruption."""
+    needs_setup: bool = False
+    """Whether the setting `setup` has to have run before it."""
     limits_output: bool = False
     """Whether it keeps its own results short."""
     resumes: bool = False

@@ -1,7 +1,7 @@
 from collections.abc import AsyncIterator
 
 from flue_client.models.images import SIGNATURE_BYTES, image_block, image_type
-from flue_client.sandbox import Sandbox
+from flue_client.sandbox.base import Sandbox
 from flue_client.tools.base import Blocks, Content, ToolError
 from flue_client.tools.output import PAGE_CHARACTERS
 from flue_client.workspace.workspace import Workspace

@@ -60,4 +60,7 @@ class Toolbox:
             hint = nearest(name, [*_BUILT_IN, *WEB_TOOLS, "task"])
             raise ConfigError(f"There is no built-in tool {name!r}{hint}")
         tool = function_tool(functools.partial(_BUILT_IN[name], self._workspace))
-        return replace(tool, read_only=name in _READ_ONLY, limits_output=name == "read")
+        read_only = name in _READ_ONLY
+        return replace(
+            tool, read_only=read_only, needs_setup=not read_only, limits_output=name == "read"
+        )

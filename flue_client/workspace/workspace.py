@@ -1,194 +1,121 @@
-"""A checkout in its sandbox: what a client and its tools work on."""
-
-from __future__ import annotations
+"""A private copy of the checkout in its sandbox: what a client and its tools work on."""
 
 import asyncio
 import contextvars
 import hashlib
-import os
-import shlex
-import tempfile
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import (
-    AbstractAsyncContextManager,
-    AsyncExitStack,
-    aclosing,
-    asynccontextmanager,
-    nullcontext,
-)
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from flue_client.core.errors import ConfigError, ShellError
+from flue_client.core.errors import ConfigError, FlueError
 from flue_client.core.keys import Keys
-from flue_client.core.terminal import as_displayed, one_line
-from flue_client.engine.history import MAIN, Placed
-from flue_client.engine.steps import Step, Steps, adapter
-from flue_client.events import Note, OutputSaved, current_step
-from flue_client.github_api.repository import find_repository
-from flue_client.proxies import open_proxies
-from flue_client.sandbox import Sandbox, ShellResult, open_sandbox
-from flue_client.workspace.checkpoints import Checkpoints
-from flue_client.workspace.rewind import Rewind
-from flue_client.workspace.snapshots import Snapshots
-
-if TYPE_CHECKING:
-    from flue_client.runtime.run import Run
-    from flue_client.sandbox.copies import Copies
-
-SHELL_SECONDS = 1800.0
+from flue_client.core.shell import ShellResult
+from flue_client.core.tasks import in_thread, uninterrupted
+from flue_client.events import CheckoutFound, Note, OutputSaved, current_step
+from flue_client.git.refs import tips
+from flue_client.github_api.git_access import upstream_tips
+from flue_client.project.protected import ProtectedPaths
+from flue_client.sandbox.base import Sandbox
+from flue_client.workspace import diffs, start
+from flue_client.workspace.applying import Applier, left_behind
+from flue_client.workspace.bulk import overlay_changes
+from flue_client.workspace.catching_up import CatchUp
+from flue_client.workspace.file_plan import DEPENDENCY, NESTED
+from flue_client.workspace.history import MAIN
+from flue_client.workspace.listing import FileState
+from flue_client.workspace.opening import WorkspaceContext, WorkspaceParts
+from flue_client.workspace.private_content import PrivateContent
+from flue_client.workspace.recorder import Placed
+from flue_client.workspace.versions import GIT, Changes, Versions, is_file, quoted
 
 
 class Workspace:
-    sandbox: Sandbox
-    snapshots: Snapshots
-    baseline: str
-    """The snapshot from after `setup`, from which the run's changes are counted."""
+    """It is opened when a step first needs it, and in a replay never."""
 
-    def __init__(self, run: Run, name: str = MAIN, copy_of: Copies | None = None) -> None:
+    baseline: str
+    """The snapshot from which the run's changes are counted for publishing."""
+    parts: WorkspaceParts
+    private: PrivateContent
+
+    def __init__(
+        self, context: WorkspaceContext, name: str = MAIN, parent: "Workspace | None" = None
+    ) -> None:
         self.name = name
-        self.events = run.events
-        self.steps = Steps(run, self)
-        self._run = run
+        self.context = context
+        self.events = context.events
+        self._parent = parent
         self._stack = AsyncExitStack()
-        self._copy_of = copy_of
-        self._copies: Copies | None = None
-        self._checkpoints: Checkpoints | None = None
         self._opening: asyncio.Task[None] | None = None
+        self._is_open = False
+        self._catch_up: CatchUp | None = None
+        self._skills: dict[str, FileState] = {}
         self._worktrees = Keys()
-        self._own_commands = 0
+        self._own_commands = self._opened_at = 0
+        self._applied: Versions | None = None
+        self._reported: set[str] = set()
+
+    @property
+    def sandbox(self) -> Sandbox:
+        return self.parts.sandbox
+
+    @property
+    def comes_back(self) -> bool:
+        """Whether what happens here to the user's uncommitted work happens to their own."""
+        return self.context.kind == "checkout" and self.context.applies and not self._parent
 
     async def ready(self) -> None:
-        """Open the sandbox, unless that is done. An agent that only talks never needs one."""
-        if self._run.replaying:
+        """Open it, unless that is done. An agent that only talks never needs to."""
+        if self.context.replaying:
             return
         if self._opening is None:
-            # In a context of its own, so that `setup` and the proxies belong to no step.
+            # In a context of its own, so that the proxies belong to no step.
             self._opening = asyncio.create_task(self._open(), context=contextvars.Context())
-        if self._opening.done():
-            self._opening.result()
-        elif self._opening is not asyncio.current_task():
-            await asyncio.shield(self._opening)
+        await asyncio.shield(self._opening)
+        if self._catch_up:
+            await self._catch_up.with_python()
+
+    async def set_up(self) -> None:
+        """Have `setup` run, as it must before any command or change."""
+        await self.ready()
+        await self.parts.setup.ensure()
 
     async def aclose(self) -> None:
         if self._opening and not self._opening.done():
             self._opening.cancel()
             await asyncio.wait([self._opening])
-        async with self._stack:
-            if self._checkpoints and not self._copy_of:
-                await self._checkpoints.record()
-
-    async def _open(self) -> None:
-        run, enter = self._run, self._stack.enter_async_context
-        if run.gate.dry_run and not self._copy_of:
-            self._copy_of = self._pool(run.root)
-        copy = await enter(self._copy_of.take()) if self._copy_of else None
-        self.sandbox = await enter(open_sandbox(run.root, run.sandboxed, run.events, copy=copy))
-        await enter(
-            open_proxies(
-                run.proxies,
-                sandbox=self.sandbox,
-                network=run.settings.network,
-                gate=run.gate,
-                events=run.events,
-                repository=lambda: find_repository(run.root),
-                own_number=run.number,
-                shell_is_running=lambda: self._own_commands > 0,
-                allow_protected_changes=run.settings.allow_protected_changes,
-            )
-        )
-        folder = self._stack.enter_context(tempfile.TemporaryDirectory(prefix="flue-snapshots-"))
-        self.snapshots = Snapshots(self.sandbox, Path(folder))
-        trail = run.resume.history.trail(self.name)
-        checkpoints = Checkpoints(trail, self.sandbox, self.snapshots, run.journal, run.events)
-        self._stack.callback(checkpoints.watch.close)
-        self.baseline = await checkpoints.begin()
-        rewind = Rewind(checkpoints, run.events)
-        self._stack.callback(rewind.account)
-        if trail.found:
-            await rewind.to_the_start(trail.found)
-        if self.name == MAIN:
-            await checkpoints.announce()
-        self._checkpoints = checkpoints
-        for command in run.settings.setup:
-            await self.shell(command, check=True, always=True)
-        if run.settings.setup or run.resume.attempt:
-            self.baseline = await self.snapshots.take()
-        await rewind.put_back()
-        if run.gate.dry_run and self.name == MAIN:
-            self._stack.push_async_callback(self._show_changes)
+        await uninterrupted(self._close())
 
     @asynccontextmanager
-    async def worktree(self) -> AsyncIterator[Workspace]:
+    async def worktree(self) -> AsyncIterator["Workspace"]:
         await self.ready()
-        if not self._run.replaying:
-            self._copies = self._copies or self._pool(self.sandbox)
-        copy = Workspace(
-            self._run, self._worktrees.next(self.name, current_step.get()), self._copies
-        )
+        copy = Workspace(self.context, self._worktrees.next(self.name, current_step.get()), self)
         async with aclosing(copy):
             await copy.ready()
             yield copy
 
-    async def counterpart(self, snapshot: str) -> str:
-        """The snapshot that a step names; if the step was replayed, the present one."""
-        if self._run.replaying or snapshot in self.snapshots.taken:
-            return snapshot
-        return await self.snapshots.take()
-
-    def changing(self) -> AbstractAsyncContextManager[None]:
-        """Surrounds everything that could write to the checkout."""
-        return self._checkpoints.changing() if self._checkpoints else nullcontext()
-
-    def was_changed_by(self, step: str) -> bool:
-        return self._checkpoints is not None and step in self._checkpoints.changers
-
-    async def restore(self, changes: list[Placed], *, exactly: bool) -> bool:
-        """Make recorded changes again, if that is possible."""
-        if not changes:
-            return True
-        await self.ready()
-        assert self._checkpoints
-        return await self._checkpoints.restore(changes, exactly=exactly)
-
-    async def shell(
+    async def run_own_command(
         self,
-        command: str | Sequence[str | Path],
+        command: str | Sequence[str],
         *,
-        stdin: str | bytes | None = None,
-        env: Mapping[str, str] | None = None,
-        cwd: str | Path | None = None,
-        timeout: float | None = None,
-        check: bool = False,
-        always: bool = False,
+        stdin: str | bytes | None,
+        env: Mapping[str, str],
+        cwd: str | Path | None,
+        timeout: float,
     ) -> ShellResult:
-        """One of the workflow's own commands, as a step."""
-        if not command:
-            raise ConfigError("shell() needs a command.")
-        if isinstance(command, bytes | os.PathLike):
-            raise ConfigError(f"shell() takes a string or a list of words, not {command!r}.")
-        words = command if isinstance(command, str) else [str(word) for word in command]
-        added = {name: str(value) for name, value in (env or {}).items()}
+        """One of the workflow's commands, which the proxies allow more than the model's."""
+        self._own_commands += 1
+        try:
+            return await self.sandbox.run(command, stdin=stdin, env=env, cwd=cwd, timeout=timeout)
+        finally:
+            self._own_commands -= 1
 
-        async def perform() -> ShellResult:
-            if (stub_for := self._run.options.stub_for) and (stub := stub_for(label)):
-                return stub
-            self._own_commands += 1
-            try:
-                return await self.sandbox.run(
-                    words, stdin=stdin, env=added, cwd=cwd, timeout=timeout or SHELL_SECONDS
-                )
-            finally:
-                self._own_commands -= 1
-
-        label = words if isinstance(words, str) else shlex.join(words)
-        text = os.fsdecode(stdin) if isinstance(stdin, bytes) else stdin
-        inputs = {"command": words, "stdin": text, "env": added, "cwd": str(cwd or ".")}
-        step = Step("shell", label, inputs, uses_checkout=True, always=always)
-        result: ShellResult = await self.steps.run(step, perform, adapter(ShellResult))
-        if check and not result.ok:
-            raise ShellError(_failure(label, result), result)
-        return result
+    async def read(self, path: str | Path) -> bytes:
+        """A file that is not there may be one that `setup` makes."""
+        with suppress(FileNotFoundError):
+            return await self.sandbox.read(path)
+        await self.set_up()
+        return await self.sandbox.read(path)
 
     async def save(self, text: str, suffix: str = ".txt") -> str:
         """Put a long text where the model can open it, outside the checkout."""
@@ -200,20 +127,203 @@ class Workspace:
         self.events.emit(OutputSaved(path, text))
         return path
 
-    def _pool(self, source: Path | Sandbox) -> Copies:
-        from flue_client.sandbox.copies import Copies
+    @asynccontextmanager
+    async def changing(self) -> AsyncIterator[None]:
+        """Surrounds everything that could write to the workspace."""
+        if not self._is_open:
+            yield
+            return
+        async with self.parts.recorder.changing():
+            yield
+            if self._catch_up:
+                await self._catch_up.with_python()
 
-        copies = Copies(source)
-        self._stack.push_async_callback(copies.close)
-        return copies
+    def was_changed_by(self, step: str) -> bool:
+        return self._is_open and step in self.parts.recorder.changers
 
-    async def _show_changes(self) -> None:
-        if diff := await self.snapshots.diff(self.baseline, await self.snapshots.take()):
-            self.events.emit(Note(f"Would change:\n{diff.rstrip()}"))
+    async def restore(self, changes: list[Placed], *, exactly: bool) -> bool:
+        """Make recorded changes again, if that is possible."""
+        if not changes:
+            return True
+        await self.set_up()
+        return await self.parts.recorder.restore(changes, exactly=exactly)
 
+    async def snapshot(self) -> str:
+        """A name for the files as they are now."""
+        await self.parts.recorder.record()
+        return self.parts.recorder.mark()
 
-def _failure(command: str, result: ShellResult) -> str:
-    outcome = "timed out" if result.timed_out else f"exited with {result.exit_code}"
-    last_lines = as_displayed((result.stderr.strip() or result.stdout)[-2000:]).splitlines()[-3:]
-    said = one_line(" ".join(last_lines), 400)
-    return f"`{one_line(command)}` {outcome}{f': {said}' if said else '.'}"
+    async def counterpart(self, snapshot: str) -> str:
+        """The snapshot that a step names; if the step was replayed, the present one."""
+        if self.context.replaying or self.parts.recorder.knows(snapshot):
+            return snapshot
+        return await self.snapshot()
+
+    def changes_since(self, snapshot: str) -> Changes:
+        """To files, up to the last snapshot."""
+        return self.parts.recorder.since(snapshot)
+
+    async def note_checkout(self, commit: str, *, is_default_branch: bool) -> None:
+        """Git has just moved the workspace to a commit from GitHub."""
+        recorder, before = self.parts.recorder, self.parts.recorder.mark()
+        await recorder.record(fetched=commit)
+        self.parts.contents.commit = commit
+        await self._put_skills()
+        changed = bool(recorder.since(before))
+        self.parts.setup.note_checkout(is_default_branch=is_default_branch, changed_files=changed)
+
+    def on_host_access(self, path: str, writing: bool) -> None:
+        if self._catch_up:
+            self._catch_up.on_host_access(path, writing)
+
+    async def catch_up(self) -> None:
+        """Take in what the user has done in the checkout meanwhile."""
+        if self._catch_up:
+            await self._catch_up.with_user()
+
+    async def apply(self) -> None:
+        """Bring the changes so far into the user's checkout, if they are to come back."""
+        if not (self._is_open and self.context.applies) or self.parts.is_in_place:
+            return
+        recorder = self.parts.recorder
+        await recorder.record()
+        changes = recorder.unapplied | await in_thread(self._overlay_changes)
+        is_first, git = self._applied is None, recorder.git_versions()
+        protected = (
+            ProtectedPaths(allowed=True) if self.context.applies_all else self.parts.protected
+        )
+        apply = partial(self._applier().apply, changes, git, protected, from_start=is_first)
+        told = await in_thread(apply) if changes or self.context.history.attempts else []
+        self._applied = (self._applied or {}) | {path: new for path, (_, new) in changes.items()}
+        recorder.unapplied = {}
+        told += left_behind(await in_thread(self._thrown_away))
+        for event in () if self.context.applies_all else told:
+            self.events.emit(event)
+
+    async def _open(self) -> None:
+        context, parent = self.context, self._parent
+        if parent:
+            await parent.parts.recorder.record()
+        self.parts = parts = WorkspaceParts(
+            context, context.settings(), parent.parts if parent else None, self._stack
+        )
+        found = None if parent else context.history.found
+        try:
+            await in_thread(parts.prepare)
+            if found and found.commit and not parts.filler.git.existing([found.commit]):
+                raise ConfigError(
+                    f"The run began at commit {found.commit}, which this checkout lacks."
+                )
+            if found and parts.is_in_place:
+                await in_thread(self._applier().undo)
+            await in_thread(parts.fill)
+        except OSError as error:
+            where = f"{error.filename}: " if error.filename else ""
+            raise ConfigError(f"The workspace cannot be made ({where}{error.strerror}).") from None
+        users_listing = {folder: dict(names) for folder, names in parts.filled.listing.items()}
+        await parts.start(self.name, lambda: self._own_commands > 0)
+        if parent:
+            self._skills, self.private = parent._skills, parent.private
+        else:
+            await self._begin(is_resumed=bool(found))
+        if not (parent or parts.is_in_place):
+            known = None if context.commit else users_listing
+            self._catch_up = CatchUp(parts.filler, parts.recorder, context.history, known)
+        self.baseline, self._opened_at, self._is_open = (
+            parts.recorder.mark(),
+            parts.bulk.now(),
+            True,
+        )
+
+    async def _begin(self, *, is_resumed: bool) -> None:
+        """Bring a main workspace to the run's start, and put that on record."""
+        context, parts, recorder = self.context, self.parts, self.parts.recorder
+        files: Versions = {}
+        if context.commit:
+            self._skills = await in_thread(start.skill_files, context.root, parts.filler.algorithm)
+            await self._put_skills()
+        elif not is_resumed:
+            keep = partial(start.keep_start, with_ignored=parts.is_in_place)
+            files = await in_thread(keep, parts.filled, parts.contents)
+        elif parts.is_in_place:
+            start.check_start(recorder, context.history)
+        else:
+            await start.return_to_start(recorder, parts.filled, context.history)
+        found = context.history.found
+        parts.contents.commit = commit = found.commit if found else parts.filled.commit
+        git = {
+            path: each
+            for path, each in recorder.git_versions().items()
+            if "/refs/tags/" not in path
+        }
+        self.events.emit(CheckoutFound(commit, quoted(files | git), [], in_place=parts.is_in_place))
+        await recorder.keep_new_objects()
+        own_tips = tips({path: tip for path, tip in git.items() if path.startswith(GIT)})
+        others = [*parts.filler.included, *parts.filled.read_only]
+        others += [layer.path for layer in parts.filled.overlaid]
+        private = parts.filled.private | self._skills | start.recorded_files(context.history)
+        self.private = PrivateContent(context.root, private, others, own_tips, parts.contents)
+
+    async def _put_skills(self) -> None:
+        """Commands see them as they were read, whichever commit is checked out."""
+        if self._skills:
+            await self.parts.recorder.put({path: state[2] for path, state in self._skills.items()})
+            await self.parts.recorder.take_as_given()
+
+    async def _close(self) -> None:
+        async with self._stack:
+            if not self._is_open or self._parent:
+                return
+            with suppress(FlueError):
+                await self.parts.recorder.record()
+            if self.context.dry_run:
+                if diff := await in_thread(self._diff):
+                    self.events.emit(Note(f"Would change:\n{diff.rstrip()}"))
+            elif self._has_unapplied_work():
+                command = f"flue apply {self.context.run_id}"
+                self.events.emit(
+                    Note(f"Your checkout lacks the run's changes; `{command}` brings them.")
+                )
+
+    def _has_unapplied_work(self) -> bool:
+        unapplied = filter(is_file, self.parts.recorder.unapplied)
+        return not self.parts.is_in_place and not self.changes_since(
+            self.baseline
+        ).keys().isdisjoint(unapplied)
+
+    def _diff(self) -> str:
+        changes = self.changes_since(self.baseline)
+        ignored = (
+            diffs.ignored(changes, self.parts.recorder.tracker, self.parts.contents)
+            if changes
+            else ()
+        )
+        shown = {path: change for path, change in changes.items() if path not in ignored}
+        return diffs.diff(shown, self.parts.contents) if shown else ""
+
+    def _applier(self) -> Applier:
+        context = self.context
+        upstream = partial(upstream_tips, context.repository)
+        return Applier(context.root, context.run_id, context.history, self.parts.contents, upstream)
+
+    def _overlay_changes(self) -> Changes:
+        algorithm, changes = self.parts.filler.algorithm, Changes()
+        for layer in self.parts.filled.overlaid:
+            changes |= overlay_changes(layer, algorithm, self._opened_at)
+        applied = self._applied or {}
+        return {
+            p: (applied.get(p, old), new)
+            for p, (old, new) in changes.items()
+            if applied.get(p, old) != new
+        }
+
+    def _thrown_away(self) -> Mapping[str, Iterable[str]]:
+        """What commands have written that is in no change, and has not been reported yet."""
+        parts, tracker = self.parts, self.parts.recorder.tracker
+        since = max(self._opened_at, parts.setup.ended_at)
+        candidates = tracker.unfollowed - parts.filled.not_followed - self._reported
+        written = {path for path in candidates if parts.bulk.was_written(tracker.top, path, since)}
+        made = tracker.repositories - {f"{path}.git" for path in parts.filled.repositories}
+        made = {path for path in made - self._reported if (tracker.top / path).exists()}
+        self._reported |= written | made
+        return {DEPENDENCY: written, NESTED: made}

@@ -2,7 +2,6 @@ import asyncio
 import os
 
 import pytest
-
 from flue_client.sandbox.copies import Copies
 
 

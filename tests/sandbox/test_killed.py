@@ -6,9 +6,10 @@ import sys
 import uuid
 from pathlib import Path
 
+from flue_client.sandbox.copies import Copies
+
 from flue_client.events import Events
 from flue_client.sandbox import mend_checkout
-from flue_client.sandbox.copies import Copies
 
 RUNNER = """
 import asyncio, pathlib, sys

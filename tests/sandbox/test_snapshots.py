@@ -1,7 +1,6 @@
 """Snapshots are what a run publishes, so they must hold nothing that commands cannot read."""
 
 import pytest
-
 from flue_client.workspace.snapshots import Snapshots
 
 

@@ -12,7 +12,7 @@ from starlette.routing import Mount
 from starlette.testclient import TestClient
 
 from flue_client.project.settings import Settings
-from flue_client.sandbox import sandbox_problem
+from flue_client.sandbox.choice import sandbox_problem
 from flue_client.server import Server
 from flue_client.testing import Fault, bash
 

@@ -60,11 +60,12 @@ async def _push(
         permit = service.permit(ProxyRequest("POST", path, push=push, ignore_case=True))
         action = "delete_branch" if update.deletes else "push"
         writes.append((permit, Write("github", action, push.name, {"commit": update.new})))
-    if not service.context.allow_protected_changes:
+    if service.context.protected.allowed is not True:
         from flue_client.proxies.github_proxy.protected import refuse_protected_changes
 
         await refuse_protected_changes(
             [update for update in updates if not update.deletes],
+            service.context.protected,
             pack=exchange.body,
             checkout=service.context.checkout,
             url=service.site.repository.git_url,

@@ -1,0 +1,61 @@
+"""Deciding which workspace a run gets, and telling that what it needs of the run."""
+
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
+
+from flue_client.core.errors import ConfigError
+from flue_client.git.repository import LocalRepository
+from flue_client.github_api.repository import repository_of
+from flue_client.project.protected import ProtectedPaths
+from flue_client.proxies.wiring import open_proxies
+from flue_client.runtime.run import Run
+from flue_client.sandbox.base import Sandbox
+from flue_client.workspace.filling import choose_commit
+from flue_client.workspace.opening import Kind, WorkspaceContext
+
+
+def workspace_context(run: Run, default: Kind) -> WorkspaceContext:
+    """A resumed run keeps the kind of workspace, and the commit, that it began with."""
+    history, repository = run.resume.history, LocalRepository.at(run.root)
+    kind, commit, branch = run.settings.workspace or default, None, None
+    if first := next(iter(history.attempts), None):
+        kind = first.workspace or "checkout"
+        if run.options.resume and run.options.workspace not in (None, kind):
+            raise ConfigError(f"{run.id} began in a {kind} workspace; leave --workspace out.")
+    if kind == "commit" and repository and not run.replaying:
+        commit, branch = choose_commit(repository) or (None, None)
+
+    def proxies(
+        sandbox: Sandbox, protected: ProtectedPaths, shell_is_running: Callable[[], bool]
+    ) -> AbstractAsyncContextManager[None]:
+        return open_proxies(
+            run.proxies,
+            sandbox=sandbox,
+            network=run.settings.network,
+            gate=run.gate,
+            events=run.events,
+            repository=lambda: repository_of(repository),
+            own_number=run.number,
+            shell_is_running=shell_is_running,
+            checkout=run.root,
+            protected=protected,
+        )
+
+    return WorkspaceContext(
+        root=run.root,
+        repository=repository,
+        run_id=run.id,
+        kind=kind,
+        commit=first.commit if first else commit,
+        branch=branch,
+        applies=(kind == "checkout" or run.options.applies_all) and not run.gate.dry_run,
+        applies_all=run.options.applies_all,
+        dry_run=run.gate.dry_run,
+        replaying=run.replaying,
+        settings=lambda: run.sandboxed,
+        events=run.events,
+        journal=run.journal,
+        history=history.checkout,
+        open_proxies=proxies,
+        stub_for=run.options.stub_for or (lambda command: None),
+    )

@@ -1,0 +1,131 @@
+"""A workspace's start: putting it on record, and going back to it when the run is resumed."""
+
+import os
+import tempfile
+from functools import partial
+from pathlib import Path
+
+from flue_client.core.credentials import is_credential
+from flue_client.core.errors import ConfigError
+from flue_client.core.formatting import listed
+from flue_client.core.tasks import in_thread
+from flue_client.core.trees import Entry, holder, walk
+from flue_client.project.links import check_links, links_on_the_way
+from flue_client.project.protected import CODE_FOLDERS
+from flue_client.project.skills import SKILLS_FOLDER
+from flue_client.workspace.contents import Contents
+from flue_client.workspace.dependencies import CACHE_FOLDERS, is_dependency_folder
+from flue_client.workspace.filling import Filled
+from flue_client.workspace.history import CheckoutHistory
+from flue_client.workspace.listing import FileState, files_in
+from flue_client.workspace.recorder import Recorder
+from flue_client.workspace.versions import (
+    BULK,
+    GIT,
+    Versions,
+    has_content,
+    is_file,
+    is_git_state,
+    unquoted,
+    version_of,
+)
+
+MOST_START_FILES = 2000
+MOST_START_BYTES = 32 * 1024 * 1024
+MOST_START_FILE_BYTES = 8 * 1024 * 1024
+_READ_FROM_DISK = (*CODE_FOLDERS, "AGENTS.md")
+
+
+def keep_start(filled: Filled, contents: Contents, *, with_ignored: bool) -> Versions:
+    """Add the uncommitted files to the record, the least nested first, and give their versions."""
+    paths = filled.uncommitted | (filled.private.keys() if with_ignored else set())
+    versions: Versions = {}
+    count = total = 0
+    for path in sorted(
+        paths, key=lambda path: (path not in filled.uncommitted, path.count("/"), path)
+    ):
+        *_, version, size = filled.private.get(path) or (None, 0)
+        fits = count < MOST_START_FILES and total + size <= MOST_START_BYTES
+        if version and not (fits and size <= MOST_START_FILE_BYTES):
+            versions[path] = BULK
+        else:
+            versions[path], count, total = version, count + 1, total + size
+    with tempfile.TemporaryDirectory(dir=contents.git.directory) as folder:
+        contents.export(versions, Path(folder))
+        for path, kept in versions.items():
+            contents.keep_file(kept, Path(folder), path)
+    return {path: version for path, version in versions.items() if path in filled.uncommitted}
+
+
+async def return_to_start(recorder: Recorder, filled: Filled, history: CheckoutHistory) -> None:
+    """Take a copy of the checkout back to how the first attempt found it.
+
+    Workflows and skills stay as they are on disk, and so does what the record does not hold.
+    """
+    assert history.found
+    commit, tracker = history.found.commit, recorder.tracker
+    unrecorded = [path for path, version in history.start.items() if version == BULK]
+    as_on_disk = {*_READ_FROM_DISK, *unrecorded}
+    wanted = {path: each for path, each in history.start.items() if not holder(path, as_on_disk)}
+    later = {path for path in filled.uncommitted - wanted.keys() if not holder(path, as_on_disk)}
+    wanted |= {
+        path: state[2] for top in as_on_disk for path, state in files_in(tracker.listing, top)
+    }
+    committed = await in_thread(recorder.contents.git.existing, [f"{commit}:{p}" for p in later])
+    wanted |= {path: None for path in later if f"{commit}:{path}" not in committed}
+    if commit and (committed or commit != filled.commit):
+        await recorder.sandbox.git().run("read-tree", "--reset", "-u", commit)
+        await recorder.take_as_given()
+    await recorder.put(wanted)
+    await recorder.take_as_given()
+
+
+def recorded_files(history: CheckoutHistory) -> dict[str, FileState]:
+    """The user's uncommitted files, as the first attempt found them."""
+    files = unquoted(history.found.files) if history.found else {}
+    return {
+        p: (0, 0, str(each), 0) for p, each in files.items() if is_file(p) and has_content(each)
+    }
+
+
+def check_start(recorder: Recorder, history: CheckoutHistory) -> None:
+    """For a workspace that is the user's own folder, where recorded changes overwrite theirs."""
+    changed = {path for path, version in history.versions_seen if version != BULK}
+    if any(map(is_git_state, changed)):
+        changed |= {f"{GIT}HEAD", f"{GIT}index"}
+    start = {path: history.start.get(path) for path in changed if not path.endswith("/")}
+    if differing := [path for path, version in start.items() if recorder.version(path) != version]:
+        raise ConfigError(
+            f"The checkout differs from what the run found in {listed(differing)}; "
+            "put those changes aside to resume, or start a new run."
+        )
+
+
+def skill_files(root: Path, algorithm: str) -> dict[str, FileState]:
+    """The skills on disk, with the links that lead to them."""
+    found: dict[str, FileState] = {}
+    pending, seen = [root / SKILLS_FOLDER], set()
+    for path in pending:
+        try:
+            check_links(root, path)
+        except ConfigError:
+            continue
+        real = Path(os.path.realpath(path))
+        named = {str(each.relative_to(root)) for each in (*links_on_the_way(root, path), real)}
+        if real in seen:
+            continue
+        seen.add(real)
+        for entry in walk(root, partial(_belongs, root, named)):
+            if entry.is_link:
+                pending.append(root / entry.path)
+            if not entry.is_folder and (version := version_of(entry, algorithm)):
+                found[entry.path] = 0, 0, version, entry.status.st_size
+    return found
+
+
+def _belongs(root: Path, named: set[str], entry: Entry) -> bool:
+    path = entry.path
+    if not holder(path, named):
+        return any(each.startswith(f"{path}/") for each in named)
+    is_bulk = entry.name in (".git", *CACHE_FOLDERS) or is_dependency_folder(root, path)
+    return not (is_bulk or is_credential(path))

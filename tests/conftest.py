@@ -1,13 +1,16 @@
+import json
 import os
+import re
 import subprocess
 import sys
 import textwrap
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
-from flue_client import RunOptions, run_workflow
+from flue_client import RunOptions, connect, run_workflow
 from flue_client.testing import FakeModel
 from flue_client.testing.offline import why_no_sandbox
 
@@ -120,3 +123,85 @@ def project(repo):
     if why_no_sandbox() and os.environ.get("REQUIRE_SANDBOX_TESTS") != "1":
         os.environ.setdefault("FLUE_SANDBOX", "none")
     return Project(repo.root)
+
+
+@pytest.fixture
+def client(project, model):
+    """Opens a run as a plain Python program does. Its events are in `project.events`."""
+
+    @asynccontextmanager
+    async def open_client(**options):
+        project.events = []
+        given = {"repo": project.root, "listeners": [project.events.append]} | options
+        async with connect(RunOptions(**given)) as flue:
+            yield flue
+
+    return open_client
+
+
+@pytest.fixture
+def ask(client):
+    """One prompt, in a run of its own."""
+
+    async def prompt(text="Do it.", **options):
+        async with client() as flue:
+            return await flue.prompt(text, **options)
+
+    return prompt
+
+
+COUNTER = '''
+    from flue_client import agent, use_model, use_persistent_state, use_tool
+
+
+    @agent
+    def counter(id: str, unit: str = "sheep") -> str:
+        """Counts things."""
+        use_model("claude-haiku-5-5")
+        count, set_count = use_persistent_state("count", 0)
+
+        def add() -> str:
+            """Count one more."""
+            set_count(lambda latest: latest + 1)
+            return "Counted."
+
+        use_tool(add)
+        return f"Conversation {id} has counted {count} {unit}."
+'''
+
+
+@pytest.fixture
+def agents(project):
+    """Writes a file of agents: by default, one that counts in its state."""
+
+    def write(source=COUNTER, name="agents"):
+        return project.write(f".flue/agents/{name}.py", textwrap.dedent(source))
+
+    return write
+
+
+@pytest.fixture
+def said(model):
+    """The first line of each text in a request's messages: by default, of the last request."""
+
+    def texts(messages=None):
+        messages = model.requests[-1].body["messages"] if messages is None else messages
+        blocks = (block for message in messages for block in message["content"])
+        return [block["text"].split("\n")[0] for block in blocks if block["type"] == "text"]
+
+    return texts
+
+
+@pytest.fixture
+def documented(project):
+    """A project with the workflows of docs/models.md."""
+    page = (Path(__file__).parents[1] / "docs/models.md").read_text()
+    for source, path in re.findall(r"```python\n(# (\S+)\n.*?)```", page, re.DOTALL):
+        project.write(path, source)
+    return project
+
+
+@pytest.fixture
+def number_in():
+    """The `n` in a request's args."""
+    return lambda asked: json.loads(re.search(r'\{"n": .*\}', asked.task)[0])["n"]

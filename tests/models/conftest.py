@@ -1,7 +1,5 @@
 import os
-import re
 from contextlib import ExitStack
-from pathlib import Path
 
 import pytest
 
@@ -61,12 +59,3 @@ def ask(client):
             return await flue.prompt(text, tools=tools, **options)
 
     return ask
-
-
-@pytest.fixture
-def documented(project):
-    """A project with the workflows of docs/models.md."""
-    page = (Path(__file__).parents[2] / "docs/models.md").read_text()
-    for source, path in re.findall(r"```python\n(# (\S+)\n.*?)```", page, re.DOTALL):
-        project.write(path, source)
-    return project

@@ -16,7 +16,7 @@ from flue_client import ConfigError
 from flue_client.project.settings import load_dotenv
 from flue_client.runtime.deferred import TESTED_VERSIONS
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 # pytest alone loads the plugin, and _typeshed exists only for type checkers.
 NEVER_MISSING = {"flue_client", "pytest", "_typeshed", *sys.stdlib_module_names}

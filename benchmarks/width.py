@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from benchmarks.peers.server import ScriptedModel
-from benchmarks.sandbox import make_repository
+from benchmarks.workspaces import make_repository
 
 FLUE = str(Path(sys.executable).with_name("flue"))
 CHECKOUT = Path(__file__).parents[1]

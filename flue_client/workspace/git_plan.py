@@ -207,7 +207,9 @@ class GitPlan:
             if tip not in self._upstream:  # Or else a fetch will bring it.
                 self.notes.append(f"{what} stays behind, as not all of its history is at hand.")
             return False
-        known = tips(self.users) | set(self.git.existing(self._upstream))
+        # A detached HEAD is at most a pull request's, which may be anybody's.
+        pushed = () if what == "HEAD" else self.git.existing(self._upstream)
+        known = tips(self.users) | set(pushed)
         objections = self._objections(tip, old, known)
         for reason, paths in objections.items():
             self.left_behind[reason].add(

@@ -63,10 +63,7 @@ class PrivateContent:
             if blob in published and not _has_blob(git, public, blob):
                 found |= {path for path in blobs if blobs[path] == blob}
             if text & any_added:
-                text = text.difference(*(_file_lines(git, tip, source) for tip in public if source))
-                if suspects := [path for path in added if _is_a_copy(text, added[path])]:
-                    text -= _published_lines(git, public, text & any_added)
-                    found |= {path for path in suspects if _is_a_copy(text, added[path])}
+                found |= _copies_of(source, text, added, git, public)
         return found
 
     def _local(self, sizes: set[int], wanted: Lines) -> Iterator[tuple[str, str, Lines]]:
@@ -92,12 +89,24 @@ class PrivateContent:
                     yield entry.path, blob_name(whole), _lines_if_shared(data, wanted)
 
 
-def _is_a_copy(private: Lines, added: Lines) -> bool:
+def _copies_of(
+    source: str, text: Lines, added: Mapping[str, Lines], git: HostGit, public: list[str]
+) -> set[str]:
+    """The paths that add a private text. `source` is its file, if it is the whole of one."""
+    containing = {path for path in added if source and text <= added[path]}
+    text = text.difference(*(_file_lines(git, tip, source) for tip in public if source))
+    if not (suspects := containing | {path for path in added if _overlap(text, added[path])}):
+        return set()
+    text -= _published_lines(git, public, text & set().union(*(added[path] for path in suspects)))
+    return {
+        path for path in suspects if _overlap(text, added[path]) or (text and path in containing)
+    }
+
+
+def _overlap(private: Lines, added: Lines) -> bool:
     """Whether half of a private text is among the added lines, or makes up half of them."""
     shared, whole, new = (sum(map(len, each)) for each in (private & added, private, added))
-    return bool(shared) and (
-        2 * shared >= whole or (2 * shared >= new and shared >= _TELLING_BYTES)
-    )
+    return shared >= _TELLING_BYTES and 2 * shared >= min(whole, new)
 
 
 def _lines(data: bytes) -> Lines:

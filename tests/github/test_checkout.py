@@ -159,15 +159,57 @@ async def test_a_pull_request_may_add_an_env_file(hub, run, project, sandbox, ow
     assert project.git("ls-files", ".env") == ""
 
 
-@pytest.mark.parametrize("edited", [False, True])
-async def test_a_copy_holds_back_only_the_runs_own_protected_changes(
-    hub, run, project, sandbox, edited
-):
+async def test_a_pull_requests_protected_changes_raise_no_alarm_in_a_worktree(hub, run, project):
     hub.seed(project.root)
     hub.add_pull("Bump", files=dict.fromkeys([".github/workflows/ci.yml", ".flue/a", ".env"], "1"))
     async with run() as flue, flue.worktree() as copy:
         await copy.github.checkout(1)
-        if edited:
-            await copy.write(".flue/a", "Changed")
-    held = [event.request.partition(";")[0] for event in project.seen(Refused)]
-    assert held == ["changes to .flue"] * (edited and sandbox == "auto")
+        assert await copy.read(".flue/a") == "1"
+    assert project.seen(Refused) == []
+    assert project.git("status", "--porcelain") == ""
+
+
+async def test_a_pull_request_may_put_a_folder_at_env_and_a_file_at_agents(hub, run, project):
+    hub.seed(project.root)
+    hub.add_pull("Odd", files={".env/a": "1", ".agents": "2"})
+    project.write(".env", "KEY=canary-of-the-user\n")
+    async with run(workspace="commit") as flue:
+        await flue.github.checkout(1)
+        assert await output(flue, "cat .env/a .agents") == "12"
+
+
+@pytest.mark.parametrize("workspace", ["commit", "checkout"])
+async def test_a_sparse_blobless_clone_of_depth_1(hub, run, project, clone, workspace):
+    for path in ("near/a.py", "near/b.py", "far/c.py"):
+        project.write(path, f"# {path}\n" * 50)
+    project.commit()
+    hub.seed(project.root)
+    hub.commit("main", {"near/a.py": "second\n"})
+    pull = hub.add_pull("Add", files={"near/b.py": "theirs\n", "far/c.py": "# far/c.py\n" * 51})
+    partial = clone("--depth=1", "--filter=blob:none", "--sparse")
+    partial.git("sparse-checkout", "set", "near")
+    hub.commit("main", {"far/c.py": "moved on\n"})
+    async with run(repo=partial.root, workspace=workspace) as flue:
+        assert await output(flue, "git status --porcelain; ls") == "README.md\nnear"
+        await flue.write("near/a.py", "third\n")
+        await flue.github.push("fix", message="Fix")
+        await output(flue, "git checkout -q .")
+        await flue.github.checkout(pull.number)
+        assert await output(flue, "git status --porcelain; cat near/b.py") == "theirs"
+        await flue.write("near/b.py", "mended\n")
+        await flue.github.push(pull.head, message="Mend")
+    assert [file.path for file in hub.git.changes("main", "fix")] == ["near/a.py"]
+    assert hub.read("near/b.py", pull.head) == "mended\n"
+    assert hub.read("far/c.py", pull.head) == "# far/c.py\n" * 51
+    assert "far/c.py" not in partial.git("status", "--porcelain")
+
+
+async def test_commands_see_the_skills_as_they_were_read(hub, run, project):
+    project.skill("review", "Committed.")
+    project.commit()
+    hub.seed(project.root)
+    hub.add_pull("Add", files={".agents/skills/review/SKILL.md": "Planted"}, fork=True)
+    project.skill("review", "Being tried.")
+    async with run(workspace="commit") as flue:
+        await flue.github.checkout(1)
+        assert await output(flue, "cat .agents/skills/review/SKILL.md") == "Being tried."

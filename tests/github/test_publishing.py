@@ -63,14 +63,154 @@ async def test_only_the_runs_changes_are_published(hub, run, project, sandbox):
     assert project.git("for-each-ref", "--format=%(refname)") == "refs/heads/main"
 
 
-@pytest.mark.parametrize("script", ["echo more >> notes.txt", "mv notes.txt moved.txt"])
-async def test_a_change_that_needs_the_users_own_work_is_kept_back(hub, run, project, script):
-    project.write("notes.txt", "Private\n" * 20)
+PRIVATE = "".join(f"Only the user has line {number} of this.\n" for number in range(9))
+
+
+def ignored(project):
+    project.write(".git/info/exclude", "/docs/mine.txt\n")
+    project.write("docs/mine.txt", PRIVATE)
+
+
+def untracked(project):
+    project.write("docs/mine.txt", PRIVATE)
+
+
+def staged(project):
+    untracked(project)
+    project.git("add", "docs")
+
+
+def unpushed(project):
+    untracked(project)
+    project.commit()
+
+
+def in_a_large_ignored_folder(project):
+    project.write(".git/info/exclude", "/docs/\n")
+    for number in range(2001):
+        project.write(f"docs/data/{number}", "")
+    untracked(project)
+
+
+def published(hub):
+    return hub.git.run("log", "-p", "--all")
+
+
+@pytest.mark.parametrize("state", [ignored, untracked, staged, unpushed, in_a_large_ignored_folder])
+@pytest.mark.parametrize(
+    "script",
+    [
+        "cp docs/mine.txt copy.txt",
+        "cp docs/mine.txt copy.txt; echo more >> copy.txt; git add -A; git commit -qm Copy",
+        "cat docs/mine.txt >> README.md",
+    ],
+)
+async def test_the_users_own_content_is_left_out_and_named(hub, run, project, state, script):
+    state(project)
+    async with run() as flue:
+        await flue.shell(f"{script}; echo fixed > fix.py", check=True)
+        assert (await flue.github.push("fix", message="Fix")).files == ["fix.py"]
+    assert "Only the user" not in published(hub)
+    (refusal,) = project.seen(Refused)
+    assert refusal.request in ("publish copy.txt", "publish README.md")
+
+
+@pytest.mark.parametrize("state", [ignored, untracked])
+@pytest.mark.parametrize("sandbox", ["none", "auto"])
+async def test_a_moved_folder_is_published_without_the_users_files(
+    hub, run, project, state, sandbox
+):
+    project.write("docs/guide.md", "A guide\n")
+    project.commit()
+    hub.seed(project.root)
+    state(project)
+    async with run(sandbox=sandbox) as flue:
+        await flue.shell("git mv docs documentation", check=True)
+        await flue.github.open_pull("fix", "Move", "")
+    assert changed(hub, "fix") == ["documentation/guide.md"]
+    assert [each.request for each in project.seen(Refused)] == ["publish documentation/mine.txt"]
+
+
+@pytest.mark.parametrize("script", ["echo more >> docs/mine.txt", "mv docs/mine.txt moved.txt"])
+async def test_a_change_to_the_users_own_file_is_left_out(hub, run, project, script):
+    untracked(project)
     async with run() as flue:
         await flue.shell(script, check=True)
-        with pytest.raises(GitHubError, match=r"depend on work that is not pushed.*\.patch"):
-            await flue.github.push("fix", message="Fix")
+        assert await flue.github.push("fix", message="Fix") is None
     assert list(hub.branches) == ["main"]
+    assert project.seen(Refused)[0].request.startswith("publish ")
+
+
+async def test_an_unpushed_branch_is_not_published_by_switching_to_it(hub, run, project):
+    project.git("switch", "-qc", "mine")
+    project.write("app.py", edited(at1="an idea that only the user has\n"))
+    project.write("logo.bin", b"\0Only the user")
+    project.commit()
+    project.git("switch", "-q", "main")
+    async with run() as flue:
+        await flue.shell(
+            "git switch -q mine; sed -i 's/line 25/fixed/' app.py; touch a", check=True
+        )
+        await flue.github.push("fix", message="Fix")
+    assert changed(hub, "fix") == ["a"]
+    assert project.seen(Refused)[0].request == "publish app.py, logo.bin"
+
+
+async def test_a_short_private_file_is_recognised_within_another(hub, run, project):
+    project.write("pin", "hunter2\n")
+    async with run() as flue:
+        await flue.shell("cat app.py pin > copy.py", check=True)
+        assert await flue.github.push("fix", message="Fix") is None
+    assert project.seen(Refused)[0].request == "publish copy.py"
+
+
+async def test_an_included_file_is_not_published(hub, run, project):
+    project.write(".flue/config.yaml", "include: [docs/mine.txt]")
+    untracked(project)
+    async with run(workspace="commit") as flue:
+        await flue.shell("cp docs/mine.txt copy.txt; echo fixed > fix.py", check=True)
+        assert (await flue.github.push("fix", message="Fix")).files == ["fix.py"]
+    assert "Only the user" not in published(hub)
+
+
+async def test_code_that_resembles_the_users_scratch_file_is_published(hub, run, project):
+    project.write("scratch.py", "import sys\n" + edited() + "print(sys.argv)\n")
+    project.write("README.md", "# Widgets\nimport sys\n")
+    async with run() as flue:
+        await flue.write("fix.py", "import sys\n" + edited())
+        assert (await flue.github.push("fix", message="Fix")).files == ["fix.py"]
+
+
+async def test_line_ends_are_published_as_git_stores_them(hub, run, project):
+    project.git("config", "core.autocrlf", "true")
+    (project / "app.py").unlink()
+    project.git("checkout", "app.py")
+    for workspace in ("commit", "checkout"):
+        async with run(workspace=workspace) as flue:
+            await flue.shell(
+                "grep -q $'\\r' app.py && sed -i 's/line 25/fixed/' app.py", check=True
+            )
+            await flue.github.push(workspace, message="Fix")
+        assert hub.read("app.py", workspace) == edited(at25="fixed\n")
+
+
+@pytest.mark.parametrize(
+    "path",
+    [".github/dependabot.yml", "docs/CODEOWNERS", "AGENTS.md", "web/CLAUDE.md", "skills/a.md"],
+)
+async def test_a_protected_path_is_published_only_if_it_is_listed(hub, run, project, path):
+    project.write("skills/b.md", "A skill")
+    project.write(".agents/README.md", "")
+    (project / ".agents/skills").symlink_to("../skills")
+    project.commit()
+    hub.seed(project.root)
+    for allowed, expected in (("[other.md]", ["fix.py"]), (f"[{path}]", sorted([path, "fix.py"]))):
+        os.environ["FLUE_ALLOW_PROTECTED_CHANGES"] = allowed
+        async with run(workspace="commit") as flue:
+            await flue.write(path, "Changed\n")
+            await flue.write("fix.py", "Fixed\n")
+            await flue.github.push("fix", message="Fix")
+        assert changed(hub, "fix") == expected
 
 
 async def test_nothing_to_publish_is_none(hub, run, project):
@@ -176,10 +316,9 @@ async def test_protected_and_once_ignored_files_stay_here(hub, run, project):
             await flue.write(path, "# Changed\n")
         await flue.github.push("fix", message="Fix")
     assert changed(hub, "fix") == [".gitignore", "fix.py"]
-    assert [refused.request for refused in project.seen(Refused)] == [
-        "publish keys.local",
-        "publish changes to .flue/lib/x.py, .github/workflows/ci.yml",
-    ]
+    held = ".flue/lib/x.py, .github/workflows/ci.yml"
+    requests = [refused.request for refused in project.seen(Refused)]
+    assert requests == [f"publish changes to {held}", f"apply {held}"]
 
 
 async def test_a_secret_is_not_pushed(hub, run):

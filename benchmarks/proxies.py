@@ -1,4 +1,4 @@
-"""What the proxies cost a run that does not use them, and their memory during a large transfer.
+"""What the proxies cost: their first request, and their memory during a large transfer.
 
 Run it with `python benchmarks/proxies.py`. It needs Linux, bubblewrap and git.
 """

@@ -31,6 +31,8 @@ CHUNK = 1 << 16
 GRACE_SECONDS = 0.1
 PR_SET_DUMPABLE = 4
 PR_SET_CHILD_SUBREAPER = 36
+KEYCTL_JOIN_SESSION_KEYRING = 1
+KEYCTL_CALLS = {"x86_64": 250, "aarch64": 219, "riscv64": 219, "ppc64le": 271, "s390x": 280}
 
 
 def in_background(function: Callable[..., object], *arguments: object) -> None:
@@ -86,6 +88,9 @@ class Processes:
             prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
             # Commands can then neither trace us nor open our pipes through /proc.
             prctl(PR_SET_DUMPABLE, 0, 0, 0, 0)
+            if os.getpid() == 1 and (keyctl := KEYCTL_CALLS.get(os.uname().machine)):
+                # No namespace covers the session's keyring, which can hold Kerberos tickets.
+                ctypes.CDLL(None).syscall(keyctl, KEYCTL_JOIN_SESSION_KEYRING, None)
         in_background(self._reap)
 
     def start(self, argv: list[str], **options: Any) -> tuple[subprocess.Popen[bytes], int]:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from flue_client.core.credentials import PATTERNS
 from flue_client.testing import FakeGitHub, call, finish
 
 ROOT = Path(__file__).parents[2]
@@ -81,3 +82,16 @@ async def test_github(project, model, hub):
 async def test_proxies(project, hub, declaration):
     project.workflow(f"{declaration}\nasync def run(flue): return (await flue.shell('true')).ok")
     assert await project.run()
+
+
+def test_the_list_of_credential_files_is_whole():
+    page = (ROOT / "docs/workspaces.md").read_text()
+    by_a_word = ("*secret*", "*credential*", "*password*", ".env[")
+    patterns = (each for kind in PATTERNS for each in kind if not each.startswith(by_a_word))
+    assert [each for each in patterns if f"`{each}`" not in page] == []
+
+
+def test_the_workspace_settings(project):
+    project.workflow("async def run(flue): pass")
+    project.write(".flue/config.yaml", "".join(blocks("docs/workspaces.md", "yaml")))
+    assert project.flue("check", "--files-only", "--strict").returncode == 0

@@ -7,7 +7,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationError,
+)
 
 from flue_client.core.errors import ConfigError, field_errors, nearest
 from flue_client.project.files import parse_yaml, read_project_file, read_text
@@ -24,6 +32,38 @@ Dollars = Annotated[
     Field(gt=0, allow_inf_nan=False),
 ]
 VariableName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+
+
+def _one_path(text: str) -> str:
+    """A pattern may match nothing, so one that never could would otherwise go unnoticed."""
+    if ", " in text or "\n" in text:
+        raise ValueError(f"{text!r} looks like several paths; write them as [one, other]")
+    if "\\" in text:
+        raise ValueError(f"write {text} with / between its folders")
+    if not text.strip() or not text.isprintable():
+        raise ValueError(f"{text!r} is not a path")
+    return text
+
+
+def _in_checkout(path: str) -> str:
+    if os.path.normpath(path).split("/")[0] in ("", "..", "~"):
+        raise ValueError(f"{path!r} is not a path from the root of the checkout")
+    return path
+
+
+Paths = Annotated[list[Annotated[str, AfterValidator(_one_path)]], _one_or_many]
+
+
+def _all_or_some(value: Any) -> bool | list[str]:
+    with suppress(ValidationError):
+        return TypeAdapter(bool).validate_python(value)
+    is_word = isinstance(value, str) and value.isalpha() and value != "CODEOWNERS"
+    if is_word or not isinstance(value, str | list | tuple | set):
+        raise ValueError(f"expected true, false or a list of paths, not {value!r}")
+    paths: list[str] = TypeAdapter(Paths).validate_python(value)
+    for path in paths:
+        _in_checkout(path.removeprefix("/") or path)  # As in .gitignore, a slash may lead.
+    return paths
 
 
 class _Section(BaseModel):
@@ -53,12 +93,20 @@ class SetupEntry(_Section):
     """A command of `setup`. With `inputs`, its result is saved while those files are the same."""
 
     run: str = Field(min_length=1)
-    inputs: Strings = []
+    inputs: Annotated[Paths, AfterValidator(lambda paths: list(map(_in_checkout, paths)))] = []
 
 
-_Entry = Annotated[
-    SetupEntry, BeforeValidator(lambda value: {"run": value} if isinstance(value, str) else value)
-]
+def _as_entry(value: Any) -> Any:
+    if isinstance(value, str):
+        return {"run": value}
+    if isinstance(value, dict) and any(" " in str(key) for key in value):
+        raise ValueError("put quotes around a command that has `: ` in it")
+    if not isinstance(value, dict | SetupEntry):
+        raise ValueError("expected a command, or `run` and `inputs`")
+    return value
+
+
+_Entry = Annotated[SetupEntry, BeforeValidator(_as_entry)]
 _entries = BeforeValidator(lambda value: [value] if isinstance(value, str | dict) else value)
 
 
@@ -75,10 +123,10 @@ class Settings(_Section):
     mounts: Strings = []
     workspace: Literal["commit", "checkout"] | None = None
     """By default `commit` for a run that is about an event, and otherwise `checkout`."""
-    include: Strings = []
+    include: Paths = []
     setup: Annotated[list[_Entry], _entries] = []
     setup_network: Strings = []
-    allow_protected_changes: Annotated[bool | Strings, Field(union_mode="left_to_right")] = False
+    allow_protected_changes: Annotated[bool | list[str], BeforeValidator(_all_or_some)] = False
     """Lets out changes to all protected paths, or to these."""
     max_cache_gb: float = Field(default=10, ge=0, allow_inf_nan=False)
     ci: CISettings = Field(default_factory=CISettings)
@@ -154,7 +202,8 @@ def _from_file(root: Path) -> list[tuple[str, Any, str]]:
 def _from_variable(key: str, text: str, variable: str) -> Any:
     if text.startswith(("[", "{")) and not text.startswith("[ "):
         return parse_yaml(text, variable)[0]
-    if key in ("network", "setup_network", "mounts", "include"):
+    is_list = key in ("network", "setup_network", "mounts", "include")
+    if is_list or (key == "allow_protected_changes" and "," in text):
         return [item.strip() for item in text.split(",")]
     return text
 

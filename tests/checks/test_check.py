@@ -144,17 +144,18 @@ def test_missing_tools_come_as_one_command(project, tmp_path):
             await flue.shell("frobnicate --all")
             await flue.shell("export A=1; true")
     """)
+    os.environ["FLUE_SANDBOX"] = "auto"
     only_these_programs(tmp_path, "git", "dnf")
 
     assert problems(project) == [
-        "This machine lacks jq, rg; run: sudo dnf install jq ripgrep",
+        "This machine lacks bwrap, jq, rg; run: sudo dnf install bubblewrap jq ripgrep",
         ".flue/workflows/work.py: it runs frobnicate, which is not on PATH.",
     ]
 
 
 def test_without_a_remote_or_a_token_both_are_named(project, tmp_path):
     project.workflow(LABELLER)
-    only_these_programs(tmp_path, "git")
+    only_these_programs(tmp_path, "git", "bwrap")
 
     no_remote, no_token = problems(project)
 
@@ -216,3 +217,34 @@ def test_an_mcp_server_needs_its_extra(project, monkeypatch):
     [problem] = problems(project)
 
     assert "flue-client[mcp]" in problem
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("workspace: comit", "config.yaml:1: workspace: Input should be 'commit' or 'checkout'"),
+        ("include: [../data]", "include: '../data' is not a path within the checkout"),
+        ("include: data, .npmrc", "include.0: 'data, .npmrc' looks like several paths"),
+        ("include: |\n  data\n  .npmrc\n", "looks like several paths"),
+        ("include: data\\fixtures", "write data\\fixtures with / between its folders"),
+        ("include: [data\xa0]", "'data\\xa0' is not a path"),
+        ("setup: {run: make, input: a}", "no setting 'input'; did you mean 'inputs'?"),
+        ("setup:\n- run: make\n- inputs: a", "setup.1.run: Field required"),
+        ("setup: {run: make, inputs: /uv.lock}", "'/uv.lock' is not a path from the root"),
+        ("setup:\n- run: make\n  inputs: a, b", "setup.0.inputs.0: 'a, b' looks like several"),
+        ("setup:\n- echo note: this", "setup.0: put quotes around a command"),
+        ("setup:\n-", "setup.0: expected a command, or `run` and `inputs`"),
+        ("setup_network: [pyhton]", "setup_network: there is no preset 'pyhton'; did you mean"),
+        ("allow_protected_changes: ture", "expected true, false or a list of paths, not 'ture'"),
+        ("allow_protected_changes: {a: b}", "allow_protected_changes: expected true, false or"),
+        ("allow_protected_changes: [../a]", "allow_protected_changes: '../a' is not a path"),
+        ("allow_protected_changes: a.md, b.md", "allow_protected_changes.0: 'a.md, b.md' looks"),
+    ],
+)
+def test_a_bad_workspace_setting_is_named(project, text, expected):
+    project.workflow(IDLE)
+    project.write(".flue/config.yaml", text)
+
+    [problem] = problems(project, files_only=True)
+
+    assert expected in problem

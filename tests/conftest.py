@@ -11,7 +11,7 @@ import pytest
 from hypothesis import settings
 
 from flue_client import RunOptions, connect, run_workflow
-from flue_client.testing import FakeModel
+from flue_client.testing import FakeGitHub, FakeModel
 from flue_client.testing.offline import why_no_sandbox
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -205,3 +205,27 @@ def documented(project):
 def number_in():
     """The `n` in a request's args."""
     return lambda asked: json.loads(re.search(r'\{"n": .*\}', asked.task)[0])["n"]
+
+
+@pytest.fixture
+def sandboxed(project):
+    """For a test of what holds only in a sandbox."""
+    if os.environ.get("FLUE_SANDBOX") == "none":
+        pytest.skip(why_no_sandbox())
+
+
+@pytest.fixture
+def hub():
+    """A fake GitHub, which the runs of this test talk to."""
+    with FakeGitHub() as fake:
+        os.environ.update(fake.env)
+        yield fake
+
+
+@pytest.fixture
+def fifo(tmp_path):
+    """A named pipe that commands can open. It ends once the last process that holds it is gone."""
+    (folder := tmp_path / "pipes").mkdir()
+    os.mkfifo(folder / "held")
+    os.environ["FLUE_MOUNTS"] = str(folder)
+    return folder / "held"

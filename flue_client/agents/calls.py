@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from flue_client.agents.limits import CallLimits
 from flue_client.agents.timeout import timeouts_paused
-from flue_client.core.errors import LimitError, nearest
+from flue_client.core.errors import LimitError, StaleFile, nearest
 from flue_client.core.messages import ToolCall
 from flue_client.core.terminal import as_displayed
 from flue_client.events import Event, Stopped, ToolFinished, ToolStarted, current_call
@@ -69,7 +69,7 @@ class ToolRunner:
         token = current_call.set(call["id"])
         try:
             return await tool.call(call["input"]), False
-        except (LimitError, Stopped):
+        except (LimitError, Stopped, StaleFile):
             raise
         except ToolError as error:
             return str(error), True

@@ -61,6 +61,8 @@ class CatchUp:
     async def with_python(self) -> None:
         """What the workflow's Python has written counts as the run's own change."""
         now = {path: self._users_version(path) for path in self._written.keys() - self._withheld}
+        private = {self._written[path] for path in self._withheld}  # It may have been renamed.
+        now = {path: version for path, version in now.items() if version not in private}
         stale = self.recorder.differs_from_checkout
         if wanted := {
             p: v for p, v in now.items() if v != self.recorder.version(p) and not stale(p)

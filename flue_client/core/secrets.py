@@ -27,12 +27,13 @@ class Secrets:
         self._spellings: list[str] = []
 
     def add(self, value: str) -> None:
-        """Hide `value` from now on, also as JSON and URLs spell it."""
+        """Hide `value` from now on, also as JSON, URLs and the record of a binary file spell it."""
         value = value.strip()
         if _TOO_COMMON.fullmatch(value):
             return
         encoded = quote(value, safe="", errors="replace")
-        spellings = {value, json.dumps(value)[1:-1], encoded, *self._spellings}
+        bytewise = value.encode(errors="replace").decode("latin-1")
+        spellings = {value, json.dumps(value)[1:-1], encoded, bytewise, *self._spellings}
         self._spellings = sorted(spellings, key=len, reverse=True)
 
     def add_environment(self, environ: Mapping[str, str]) -> None:

@@ -87,6 +87,7 @@ class FlueClient:
         await self._workspace.catch_up()
         yield
         await self._workspace.apply()
+        await self._workspace.catch_up()  # So that it shows if the user takes a change back.
 
     def session(
         self,

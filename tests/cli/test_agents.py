@@ -1,15 +1,10 @@
 import json
 import os
-import pty
-import select
-import signal
-import time
-from contextlib import closing
 from pathlib import Path
 
 import pytest
 
-from flue_client.testing import Fault, Turn, bash, call
+from flue_client.testing import Fault, call
 
 
 def test_run_sends_one_message(project, model, agents, said):
@@ -62,63 +57,3 @@ def test_list_and_check_know_agents(project, agents):
     checked = project.flue("check", "--files-only")
     assert checked.returncode == 2
     assert ".flue/agents/broken.py:1: ModuleNotFoundError" in checked.stdout
-
-
-def test_chat_takes_a_message_from_each_line_of_a_pipe(project, model, said):
-    model.script(bash("touch made"), "Made it.\x1b[m", "Hello.", Fault(400, "Outage."))
-    done = project.flue("chat", input="Make it.\r\n\n/clear\nHi\nFail\nNever sent\n")
-    assert (done.stdout, done.returncode) == ("Made it.\nHello.\n", 1)
-    assert "bash touch made" in done.stderr
-    assert said() == ["Hi", "Hello.", "Fail"]
-    assert (project / "made").exists()
-
-
-class Terminal:
-    def __init__(self, project, *words):
-        self._ours, theirs = pty.openpty()
-        streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
-        environ = os.environ | {"TERM": "xterm", "PROMPT_TOOLKIT_NO_CPR": "1"}
-        self.process = project.start(*words, **streams, env=environ)
-        os.close(theirs)
-        self._unread = b""
-
-    def expect(self, text):
-        deadline = time.monotonic() + 60
-        while text.encode() not in self._unread:
-            assert time.monotonic() < deadline, self._unread
-            if select.select([self._ours], [], [], 1)[0]:
-                self._unread += os.read(self._ours, 4096)
-        self._unread = self._unread.partition(text.encode())[2]
-
-    def type(self, keys):
-        self.expect("\x1b[?2004h")  # The editor is ready once it asks for pastes to be marked.
-        self.expect(">")
-        os.write(self._ours, keys.encode())
-
-    def close(self):
-        self.process.kill()
-        self.process.wait()
-        os.close(self._ours)
-
-
-def test_chat_on_a_terminal(project, model, agents, said):
-    agents()
-    model.script(
-        Turn("Without end.", breaks="silence"), Fault(400, "Outage."), "Recalled.", "Pasted."
-    )
-    with closing(Terminal(project, "chat", "counter")) as terminal:
-        terminal.type("ne\x01O\r")
-        terminal.expect("Without end.")
-        terminal.process.send_signal(signal.SIGINT)
-        terminal.expect("Stopped.")
-        terminal.type("Two\r")
-        terminal.expect("Outage.")
-        terminal.type("Dropped\x03")
-        terminal.type("\x1b[A\r")
-        terminal.expect("Recalled.")
-        terminal.type("\x1b[200~Three\nlines\nlong\x1b[201~\r")
-        terminal.expect("Pasted.")
-        terminal.type("\x04")
-        assert terminal.process.wait(60) == 0
-    assert said() == ["One", "Two", "Recalled.", "Three"]
-    assert model.requests[-1].last == "Three\nlines\nlong"

@@ -23,7 +23,8 @@ def workspace_context(run: Run, default: Kind) -> WorkspaceContext:
         if run.options.resume and run.options.workspace not in (None, kind):
             raise ConfigError(f"{run.id} began in a {kind} workspace; leave --workspace out.")
     if kind == "commit" and repository and not run.replaying:
-        commit, branch = choose_commit(repository) or (None, None)
+        is_served = bool(run.options.clone_of)  # Its clone was made at the commit to run on.
+        commit, branch = choose_commit(repository, at_head=is_served) or (None, None)
 
     def proxies(
         sandbox: Sandbox, protected: ProtectedPaths, shell_is_running: Callable[[], bool]

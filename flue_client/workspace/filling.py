@@ -281,12 +281,14 @@ class Filler:
         return found
 
 
-def choose_commit(repository: LocalRepository) -> tuple[str, str | None] | None:
+def choose_commit(
+    repository: LocalRepository, *, at_head: bool = False
+) -> tuple[str, str | None] | None:
     """Where a `commit` workspace starts, and the branch that it is on there."""
     refs = repository.refs()
     head = refs.get("HEAD", "")
     branch = head.removeprefix("ref: refs/heads/") if head.startswith("ref: ") else None
-    if os.environ.get("GITHUB_ACTIONS") != "true":
+    if not at_head and os.environ.get("GITHUB_ACTIONS") != "true":
         upstream = repository.config.get(f"branch.{branch}.merge").removeprefix("refs/heads/")
         if found := repository.remote_tip(refs, *filter(None, [branch, upstream])):
             return found[1], found[0]

@@ -11,8 +11,6 @@ from starlette.applications import Starlette
 from starlette.routing import Mount
 from starlette.testclient import TestClient
 
-from flue_client.project.settings import Settings
-from flue_client.sandbox.choice import sandbox_problem
 from flue_client.server import Server
 from flue_client.testing import Fault, bash
 
@@ -28,9 +26,7 @@ async def run(flue, gate: Path, issue_number: int):
 """
 
 
-def test_a_run_gets_a_fresh_sandboxed_checkout_and_leaves_a_report(project, serve, model):
-    if problem := sandbox_problem(Settings()):
-        pytest.skip(problem)
+def test_a_run_gets_a_fresh_checkout_and_leaves_a_report(project, sandboxed, serve, model):
     project.workflow(
         """
         import os
@@ -44,7 +40,7 @@ def test_a_run_gets_a_fresh_sandboxed_checkout_and_leaves_a_report(project, serv
     project.write("uncommitted", "")
     model.otherwise = lambda _: "<b>Hello</b>"
     del os.environ["FLUE_SERVE_TOKEN"]
-    worker = serve("--sandbox", "auto")
+    worker = serve()
     assert worker.url.startswith("http://127.0.0.1:")
     token_file = Path(re.search(r"token is in (\S+)", worker.log)[1])
     assert stat.S_IMODE(token_file.stat().st_mode) == 0o600
@@ -182,3 +178,28 @@ def test_a_port_in_use_is_named(project):
         port = taken.getsockname()[1]
         done = project.flue("serve", "--port", port)
     assert done.returncode == 2 and f"port {port}: Address already in use." in done.stderr
+
+
+@pytest.mark.parametrize("where", ["github", "local", "detached"])
+def test_a_run_gets_a_commit_workspace(project, serve, github, where):
+    project.workflow("""
+        config = {"workspace": "checkout"}
+
+        async def run(flue):
+            return (await flue.shell("git rev-parse HEAD; ls; touch made")).stdout.split()
+    """)
+    on_github = project.commit()
+    github.seed(project.root)
+    if where == "detached":
+        project.git("switch", "-q", "--detach")
+    head = project.commit("Not pushed")
+    project.write("uncommitted", "")
+    commit = on_github if where == "github" else head
+    worker = serve(*([] if where == "github" else ["--local"]))
+
+    run_id = worker.start()
+
+    assert worker.result(run_id) == [commit, "README.md"]
+    record = project.write("run.jsonl", worker.get(f"/runs/{run_id}/record").content)
+    assert f"on commit {commit[:12]}" in project.flue("replay", record).stderr
+    assert not (project / "made").exists()

@@ -101,11 +101,12 @@ async def test_the_model_is_warned_before_its_last_turn(ask, model):
     assert await ask(max_turns=4) == "Partly."
 
 
-async def test_the_turn_limit_leaves_the_files(ask, model, project):
+async def test_the_turn_limit_leaves_the_files(client, model):
     model.otherwise = lambda asked: TOUCH
-    with pytest.raises(LimitError, match="3 turns"):
-        await ask(max_turns=3)
-    assert (project / "ran").read_text() == "x\n" * 3
+    async with client() as flue:
+        with pytest.raises(LimitError, match="3 turns"):
+            await flue.prompt("Do it.", max_turns=3)
+        assert await flue.read("ran") == "x\n" * 3
 
 
 async def test_the_time_limit_ends_a_command(ask, model):

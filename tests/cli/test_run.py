@@ -221,8 +221,7 @@ def test_an_editable_install_of_the_checkout_is_not_imported(project, tmp_path):
         "await flue.step('wait', lambda: subprocess.run(['bash', '-c', COMMAND]) and None)",
     ],
 )
-def test_a_signal_ends_every_process(project, number, waiting):
-    os.mkfifo(fifo := project.root.parent / "held")
+def test_a_signal_ends_every_process(project, fifo, number, waiting):
     project.workflow(f"""
         import subprocess, time
         COMMAND = "trap '' INT TERM; sleep 600 > {fifo}"
@@ -234,7 +233,7 @@ def test_a_signal_ends_every_process(project, number, waiting):
         time.sleep(0.2)
         process.send_signal(number)
         assert process.wait(30) == 130
-        assert held.read() == ""  # It ends once the last process that holds it is gone.
+        assert held.read() == ""
 
 
 def test_a_terminal_gets_live_steps_and_a_summary(project, model):

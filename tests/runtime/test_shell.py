@@ -1,22 +1,21 @@
 import os
-import time
-from pathlib import Path
+import select
 
 import pytest
 
 from flue_client import ConfigError, ShellError
 
 
-def is_alive(pid):
-    for _ in range(100):
-        try:
-            os.kill(pid, 0)
-            if os.path.exists(f"/proc/{pid}") and ") Z" in Path(f"/proc/{pid}/stat").read_text():
-                return False
-        except (ProcessLookupError, FileNotFoundError):
-            return False
-        time.sleep(0.05)
-    return True
+@pytest.fixture
+def held(fifo):
+    """The reading end. It gives None while a process holds the other."""
+    with open(os.open(fifo, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as file:
+        yield file
+
+
+def has_ended(pipe):
+    select.select([pipe], [], [], 60)
+    return pipe.read() == b""
 
 
 async def test_gives_both_streams_and_the_exit_code(client):
@@ -58,18 +57,19 @@ async def test_the_environment_is_an_allowlist_plus_the_config(client, project):
     assert not [word for word in ("ODD_VAR", "made-up-deploy", "sk-ant") if word in shown]
 
 
-async def test_a_background_process_lives_until_the_run_ends(client):
+async def test_a_background_process_lives_until_the_run_ends(client, held, fifo):
     async with client() as flue:
-        pid = int((await flue.shell("sleep 600 & echo $!")).stdout)
-        assert (await flue.shell(f"kill -0 {pid}")).ok
-    assert not is_alive(pid)
+        await flue.shell(f"exec 3> {fifo}; sleep 600 &", check=True)
+        await flue.shell("true")
+        assert held.read() is None
+    assert has_ended(held)
 
 
-async def test_a_timeout_kills_the_group_and_keeps_the_output(client):
+async def test_a_timeout_kills_the_group_and_keeps_the_output(client, held, fifo):
     async with client() as flue:
-        result = await flue.shell("sleep 600 & echo $!; wait", timeout=1)
-        assert result.timed_out and not result.ok
-        assert not is_alive(int(result.stdout))
+        result = await flue.shell(f"exec 3> {fifo}; sleep 600 & echo begun; wait", timeout=1)
+        assert (result.timed_out, result.ok, result.stdout) == (True, False, "begun\n")
+        assert has_ended(held)
 
 
 async def test_bytes_that_are_not_utf8_are_replaced(client):

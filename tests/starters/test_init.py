@@ -120,8 +120,10 @@ def test_the_settings_suit_the_ecosystem(project, files, network, install, test)
     add_starters(project.root, ["fix-ci"], find_ecosystem(project.root))
 
     settings = load_settings(project.root)
-    assert settings.network == network
-    assert install in "\n".join(settings.setup)
+    assert (settings.setup_network, settings.network) == (network, [])
+    assert install in "\n".join(entry.run for entry in settings.setup)
+    inputs = {path.removeprefix("**/") for entry in settings.setup for path in entry.inputs}
+    assert inputs >= {path for path, text in files.items() if text != "[tool.ruff]"}
     assert settings.ci.setup
     assert runpy.run_path(str(project / ".flue/lib/project_tests.py"))["TEST_COMMAND"].endswith(
         test

@@ -3,6 +3,7 @@
 import os
 import socket
 import textwrap
+from contextlib import nullcontext
 
 import pytest
 
@@ -164,3 +165,52 @@ def test_the_workflows_python_reaches_no_other_address(flue, host):
                 flue.run("work")
             with pytest.raises(BlockingIOError):
                 server.accept()
+
+
+EDIT = (
+    "await flue.shell('mkdir -p .github; echo on > .github/ci.yml; echo one > a; echo x > x.log')"
+)
+
+
+def changed_files(run):
+    return [line[6:] for line in run.diff.splitlines() if line.startswith("+++ b/")]
+
+
+@pytest.mark.parametrize("triggered", [False, True], ids=["by hand", "triggered"])
+@pytest.mark.parametrize("fails", [False, True], ids=["done", "failed"])
+def test_the_diff_and_the_checkout_have_all_that_the_run_changed(flue, triggered, fails):
+    header = "from flue_client import on\ntriggers = [on.issue('opened')]" if triggered else ""
+    given(flue, f"{EDIT}\n1 / {int(not fails)}", header)
+    flue.github.commit("main", {".gitignore": "*.log\n"})
+    event = flue.github.events.issue(flue.github.add_issue("Hello")) if triggered else None
+
+    with pytest.raises(ZeroDivisionError) if fails else nullcontext():
+        flue.run("work", event)
+
+    (run,) = flue.runs
+    assert changed_files(run) == [".github/ci.yml", "a"]
+    files = (".github/ci.yml", "a", "x.log")
+    assert [(run.checkout / it).read_text() for it in files] == ["on\n", "one\n", "x\n"]
+
+
+@pytest.mark.parametrize(
+    ("body", "dry_run"),
+    [(EDIT, True), (f"async with flue.worktree() as flue:\n    {EDIT}", False)],
+    ids=["dry run", "worktree"],
+)
+def test_a_dry_run_and_a_worktree_change_nothing(flue, body, dry_run):
+    given(flue, body)
+
+    run = flue.run("work", dry_run=dry_run)
+
+    assert run.step("shell").result["exit_code"] == 0
+    assert run.diff == "" and not (run.checkout / "x.log").exists()
+
+
+def test_a_run_leaves_nothing_in_the_users_folders(flue, tmp_path):
+    given(flue, EDIT)
+    os.environ.update(XDG_CACHE_HOME=str(tmp_path / "cache"), FLUE_HOME=str(tmp_path / "flue"))
+    os.environ["HOME"] = flue.env["HOME"] = str(tmp_path)
+
+    assert "a" in changed_files(flue.run("work"))
+    assert list(tmp_path.iterdir()) == []

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from flue_client.core.usage import Usage
     from flue_client.project.triggers import on
     from flue_client.runtime.client import FlueClient
-    from flue_client.runtime.run import RunOptions
+    from flue_client.runtime.options import RunOptions
     from flue_client.runtime.runner import connect, run_workflow
     from flue_client.tools.base import ToolError
     from flue_client.tools.mcp_server import MCPServer
@@ -53,7 +53,7 @@ else:
             "agents.session": ["Session"],
             "runtime.client": ["FlueClient"],
             "project.triggers": ["on"],
-            "runtime.run": ["RunOptions"],
+            "runtime.options": ["RunOptions"],
             "runtime.runner": ["connect", "run_workflow"],
             "core.shell": ["ShellResult"],
             "tools.base": ["ToolError"],

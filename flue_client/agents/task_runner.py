@@ -18,8 +18,9 @@ from flue_client.agents.results import AcceptedResult, expected
 from flue_client.agents.task import Options, Task
 from flue_client.core.errors import ConfigError
 from flue_client.core.messages import Block, text_block
+from flue_client.engine.policies import ModelCall
 from flue_client.engine.resume import Resume
-from flue_client.engine.steps import Step, Steps
+from flue_client.engine.steps import Access, Step, Steps
 from flue_client.events import Event
 from flue_client.models.budget import Budget
 from flue_client.models.images import image_block
@@ -140,7 +141,8 @@ class TaskRunner:
         }
         reads_images = not all(isinstance(image, bytes) for image in images)
         uses_checkout = (first.in_sandbox and bool(first.tools)) or reads_images
-        step = Step(task.kind, task.label, inputs, uses_checkout, converses=True)
+        access = Access.WRITE if uses_checkout else Access.NONE
+        step = Step(task.kind, task.label, inputs, access, ModelCall())
         return (await self.steps.run(step, work, wanted.stored)).value
 
     async def _image(self, image: str | Path | bytes) -> Block:

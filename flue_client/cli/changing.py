@@ -8,7 +8,7 @@ import click
 
 from flue_client.core.terminal import plain
 from flue_client.events import Event, Events, Note, Refused
-from flue_client.runtime.run import RunOptions
+from flue_client.runtime.options import RunOptions
 from flue_client.runtime.runner import open_project
 
 

@@ -30,7 +30,7 @@ def command(
 ) -> int:
     """Talk to an agent; with no name, to a coding agent on this checkout."""
     from flue_client.cli.talk import talk
-    from flue_client.runtime.run import RunOptions
+    from flue_client.runtime.options import RunOptions
 
     chosen = RunOptions(
         repo=repo,

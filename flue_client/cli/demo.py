@@ -14,7 +14,7 @@ def command(model: str | None, sandbox: str | None, max_cost: str | None) -> int
     """Triage a sample repository, with no key or account."""
     from flue_client.cli.console import Console
     from flue_client.demo import run_demo
-    from flue_client.runtime.run import RunOptions
+    from flue_client.runtime.options import RunOptions
     from flue_client.runtime.supervisor import Help
 
     console = Console(resumable=False)  # The record goes with the sample.

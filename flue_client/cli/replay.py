@@ -32,10 +32,9 @@ async def _replay(run: str, repo: Path | None, events: Events) -> None:
     from flue_client.cli.run import find_workflow_or_agent
     from flue_client.core.folders import home
     from flue_client.project.workflow import load_workflow
-    from flue_client.runtime.message import send_message
-    from flue_client.runtime.opening import read_record
-    from flue_client.runtime.run import RunOptions
-    from flue_client.runtime.runner import execute, open_project
+    from flue_client.runtime.options import RunOptions
+    from flue_client.runtime.record import read_record
+    from flue_client.runtime.runner import execute, open_project, send_message
     from flue_client.store.logs import FileStore
 
     chosen = RunOptions(repo=repo, replay=run)

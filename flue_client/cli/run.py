@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from flue_client.agents.definition import Agent
     from flue_client.cli.console import Console
     from flue_client.project.workflow import Workflow
-    from flue_client.runtime.run import RunOptions
+    from flue_client.runtime.options import RunOptions
 
 _LATEST = "latest"
 _PREFIX = "argument_"
@@ -79,7 +79,7 @@ def command(context: click.Context, /, **flags: Any) -> int:
 
 async def _run(context: click.Context, console: Console, flags: dict[str, Any]) -> object:
     from flue_client.project.workflow import load_workflow
-    from flue_client.runtime.run import RunOptions
+    from flue_client.runtime.options import RunOptions
     from flue_client.runtime.runner import execute, open_project
     from flue_client.runtime.supervisor import Help
 
@@ -107,7 +107,7 @@ def find_workflow_or_agent(root: Path, name: str) -> Path | Agent:
 
 
 async def _send(agent: Agent, root: Path, context: click.Context, console: Console) -> object:
-    from flue_client.runtime.message import send_message
+    from flue_client.runtime.runner import send_message
     from flue_client.runtime.supervisor import Help
 
     own = [
@@ -132,7 +132,7 @@ async def _send(agent: Agent, root: Path, context: click.Context, console: Conso
 
 
 def _chosen(flags: dict[str, Any], console: Console) -> RunOptions:
-    from flue_client.runtime.run import RunOptions
+    from flue_client.runtime.options import RunOptions
 
     passed_on = ("repo", "model", "sandbox", "workspace", "max_cost", "dry_run", "event")
     return RunOptions(

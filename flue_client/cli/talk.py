@@ -29,7 +29,7 @@ from flue_client.project.tracebacks import user_traceback
 from flue_client.report.lines import spent, tool_call, writes_and_refusals
 from flue_client.report.steps import StepNode, StepTree
 from flue_client.runtime.client import FlueClient
-from flue_client.runtime.run import RunOptions
+from flue_client.runtime.options import RunOptions
 from flue_client.runtime.runner import connect
 from flue_client.runtime.signals import INTERRUPTED
 

@@ -19,7 +19,7 @@ from flue_client.models.providers import full_name, open_provider, provider_of
 from flue_client.project.layout import find_root, find_workflow
 from flue_client.project.settings import load_dotenv
 from flue_client.project.workflow import load_workflow
-from flue_client.runtime.run import RunOptions
+from flue_client.runtime.options import RunOptions
 from flue_client.runtime.runner import execute, open_project
 from flue_client.starters import add_starters
 from flue_client.starters.ecosystems import Ecosystem

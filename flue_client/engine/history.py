@@ -12,8 +12,8 @@ from flue_client.workspace.setup import SETUP_KEY
 
 
 @dataclass
-class Recorded:
-    """A step, over all the attempts that worked on it."""
+class RecordedStep:
+    """What the record says of a step, over all the attempts that worked on it."""
 
     key: str
     start: StepStarted
@@ -41,7 +41,19 @@ class Recorded:
     def succeeded(self) -> bool:
         return self.end is not None and self.end.error is None
 
-    def came_after(self, other: "Recorded") -> bool:
+    @property
+    def is_reusable(self) -> bool:
+        """Whether it succeeded, and the record holds all that came of it."""
+        return self.end is not None and self.succeeded and not self.end.again
+
+    @property
+    def is_command(self) -> bool:
+        return _is_command(self.start)
+
+    def failed_with(self, *error_types: str) -> bool:
+        return self.end is not None and self.end.error_type in error_types
+
+    def came_after(self, other: "RecordedStep") -> bool:
         return other.visits.get(self.began_in, self.started_at) < self.started_at
 
 
@@ -49,10 +61,10 @@ class History:
     """The steps, changes and writes of the earlier attempts."""
 
     def __init__(self, earlier: Iterable[Event] = (), setup: Container[str] = ()) -> None:
-        """`setup` has the commands of that setting, which older records hold as ordinary steps."""
+        """Fold the events. Older records hold the commands of `setup` as ordinary steps."""
         self.attempts: list[events.RunStarted] = []
-        self.steps: dict[str, Recorded] = {}
-        self.children: defaultdict[str | None, dict[str, Recorded]] = defaultdict(dict)
+        self.steps: dict[str, RecordedStep] = {}
+        self.children: defaultdict[str | None, dict[str, RecordedStep]] = defaultdict(dict)
         self.carried_over: list[Event] = []
         """Spending and outside writes."""
         self.outside_steps: list[Event] = []
@@ -61,11 +73,11 @@ class History:
         self._setup_steps: set[str | None] = set()
         self._open: dict[str, list[Placed]] = {}
         """The steps under way, each with the changes that count once it has succeeded."""
-        self._failures: list[Recorded] = []
+        self._failures: list[RecordedStep] = []
         for place, event in enumerate(earlier):
             self._add(place, event)
 
-    def family(self, step: Recorded) -> Iterator[Recorded]:
+    def family(self, step: RecordedStep) -> Iterator[RecordedStep]:
         yield step
         for child in self.children.get(step.key, {}).values():
             yield from self.family(child)
@@ -114,18 +126,18 @@ class History:
 
     def _is_setup(self, event: StepStarted) -> bool:
         is_older = not self.attempts[-1].workspace
-        is_named = event.kind == "shell" and event.parent is None and event.label in self._setup
+        is_named = _is_command(event) and event.parent is None and event.label in self._setup
         return str(event.step).startswith(SETUP_KEY) or (is_older and is_named)
 
     def _start(self, key: str, place: int, event: StepStarted) -> None:
-        step = self.steps.setdefault(key, Recorded(key, event, place, len(self.attempts) - 1))
+        step = self.steps.setdefault(key, RecordedStep(key, event, place, len(self.attempts) - 1))
         step.visits[len(self.attempts) - 1] = place
         self.children[event.parent][key] = step
         self._open[key] = []
         if event.parent is None:
             self._mark_handled(None)
 
-    def _finish(self, step: Recorded, place: int, event: StepFinished) -> None:
+    def _finish(self, step: RecordedStep, place: int, event: StepFinished) -> None:
         changes = self._open.pop(step.key, [])
         for member in self.family(step) if event.replayed else ():
             member.visits.setdefault(len(self.attempts) - 1, place)
@@ -145,10 +157,10 @@ class History:
             step.changes = changes
 
     def _blame(self, parent: str | None, error: str | None, cause: str | None) -> None:
-        """Replaying the command that it failed on would only fail in the same way."""
+        """Mark the command behind a failure, whose replay would only fail in the same way."""
         siblings = list(self.children.get(parent, {}).values()) if error else []
         for step in siblings:
-            if step.start.kind == "shell" and step.end and step.succeeded:
+            if step.is_command and step.end and step.succeeded:
                 is_the_cause = step.key == cause or step is siblings[-1]
                 step.blamed = step.end.result["exit_code"] != 0 and is_the_cause
 
@@ -163,6 +175,11 @@ class History:
             step = self.steps[key]
             (step.changes if step.converses else self._open[key]).append((place, event))
 
-    def _converse(self, step: Recorded, event: Event) -> None:
+    def _converse(self, step: RecordedStep, event: Event) -> None:
         step.events.append(event)
         step.converses |= isinstance(event, events.MessageAdded)
+
+
+def _is_command(start: StepStarted) -> bool:
+    """Whether a recorded step is a shell command. A record has its kind, and not its policy."""
+    return start.kind == "shell"

@@ -1,89 +1,77 @@
 """A step is one call on the client: the unit that is shown, recorded and resumed."""
 
-from __future__ import annotations
-
 import functools
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from enum import Enum, auto
+from typing import Any, Generic, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_json
 
-from flue_client.core.keys import Keys, digest
-from flue_client.core.secrets import REDACTED
-from flue_client.engine.history import Recorded
+from flue_client.core.keys import Keys
+from flue_client.engine.history import RecordedStep
+from flue_client.engine.policies import Reuse
 from flue_client.engine.recorded_errors import blame, cause_of, details_of, recorded_error
-from flue_client.engine.resume import is_models_own_failure
-from flue_client.events import Event, StepFinished, StepStarted, current_call, current_step
-
-if TYPE_CHECKING:
-    from flue_client.runtime.run import Run
-    from flue_client.workspace.workspace import Workspace
+from flue_client.engine.resume import Resume
+from flue_client.events import Event, Events, StepFinished, StepStarted, current_call, current_step
+from flue_client.workspace.workspace import Workspace
 
 T = TypeVar("T")
 
 adapter: Callable[[Any], TypeAdapter[Any]] = functools.cache(TypeAdapter)
 
 
+class Access(Enum):
+    """What a step may do to the workspace."""
+
+    NONE = auto()
+    READ = auto()
+    WRITE = auto()
+    WRITE_AFTER_SETUP = auto()
+
+
 @dataclass(frozen=True)
 class Step:
+    """What one call on the client is about to do."""
+
     kind: str
+    """Its name in the record and the display, and a part of its key. It decides nothing."""
     label: str
     """One line for people."""
-    inputs: dict[str, Any] = field(default_factory=dict)
+    inputs: dict[str, Any]
     """The JSON values that decide the result."""
-    uses_checkout: bool = False
-    """Whether it reads or changes the checkout."""
-    writes: bool = True
-    """Whether that use could change it."""
-    needs_setup: bool = False
-    """Whether the setting `setup` has to have run before it."""
-    always: bool = False
-    """Whether a resumed run does it again."""
-    anchor: str | None = None
-    """A field of the result that must come out the same again, for later steps to hold."""
-    converses: bool = False
-    """Whether it is a conversation, which a resumed run can take up in the middle."""
-    revision: str | None = None
-    """For a step made of steps: when it differs from the record's, only those are replayed."""
-    independent: bool = False
-    """Whether its siblings stay valid when it has to be done anew, as the items of a map do."""
-    left_traces: Callable[[], bool] = bool
-    """Asked at its end: whether it did something that the record could not do in its place."""
+    access: Access = Access.NONE
+    policy: Reuse = field(default_factory=Reuse)
+
+    @property
+    def uses_workspace(self) -> bool:
+        return self.access is not Access.NONE
 
     @property
     def could_change(self) -> bool:
-        return self.uses_checkout and self.writes
-
-    @property
-    def is_a_frame(self) -> bool:
-        """Whether it only holds other steps, as a map and its items do."""
-        return not self.uses_checkout and (self.always or self.revision is not None)
+        return self.access in (Access.WRITE, Access.WRITE_AFTER_SETUP)
 
 
 class Steps:
     """Runs the steps of one workspace, or lets the record stand in for them."""
 
-    def __init__(self, run: Run, workspace: Workspace) -> None:
-        self._run = run
+    def __init__(self, resume: Resume, events: Events, workspace: Workspace) -> None:
+        self._resume = resume
+        self._events = events
         self._workspace = workspace
         self._keys = Keys()
 
-    def revision(self) -> str:
-        """Changes with the project's code and skills, and with any result so far."""
-        return digest(self._run.code, sorted(self._run.results.items()))
-
     def earlier_events(self) -> list[Event]:
         """What earlier attempts emitted in the current step."""
-        earlier = self._run.resume.history.steps.get(current_step.get() or "")
+        earlier = self._resume.history.steps.get(current_step.get() or "")
         return earlier.events if earlier else []
 
     def earlier_result(self) -> Any:
         """What the current step gave in an earlier attempt, as JSON values."""
-        earlier = self._run.resume.history.steps.get(current_step.get() or "")
+        earlier = self._resume.history.steps.get(current_step.get() or "")
         return earlier.end.result if earlier and earlier.end else None
 
     async def run(
@@ -93,62 +81,57 @@ class Steps:
         returns: TypeAdapter[T],
         failure_in: Callable[[T], Exception | None] = lambda result: None,
     ) -> T:
-        """`failure_in` gives the error to raise for a result, which is recorded all the same."""
-        resume, parent = self._run.resume, current_step.get()
+        """Get a step's result, from `perform` or from the record.
+
+        `failure_in` gives the error to raise for a result, which is recorded all the same.
+        """
+        resume, workspace, parent = self._resume, self._workspace, current_step.get()
         # Two tool calls may ask for the same, and a resume must not take one for the other.
-        place = self._workspace.name, parent, current_call.get()
+        place = workspace.name, parent, current_call.get()
         key = self._keys.next(*place, step.kind, resume.portable(step.inputs))
         earlier = resume.claim(key)
-        if step.uses_checkout:
-            await self._workspace.ready()
-        token = current_step.set(key)
-        resume.parents[key] = parent, step.independent
-        try:
-            execution = _Occasion(self._run, self._workspace, step, key, returns, earlier)
-            result = await execution.take(perform)
-        finally:
-            del resume.parents[key]
-            current_step.reset(token)
+        if step.uses_workspace:
+            await workspace.ready()
+        with resume.inside(key, is_independent=step.policy.is_independent):
+            execution = StepExecution(resume, self._events, workspace, step, key, parent, returns)
+            result = await execution.run(perform, earlier)
         if error := failure_in(result):
             blame(error, key)
             raise error
         return result
 
 
-@dataclass
-class _Occasion(Generic[T]):
+@dataclass(frozen=True)
+class StepExecution(Generic[T]):
     """One step in one attempt, and the choice between doing it and taking it from the record."""
 
-    run: Run
+    resume: Resume
+    events: Events
     workspace: Workspace
     step: Step
     key: str
+    parent: str | None
     returns: TypeAdapter[T]
-    earlier: Recorded | None
     started: float = field(default_factory=time.monotonic)
 
-    @property
-    def parent(self) -> str | None:
-        return self.run.resume.parents[self.key][0]
-
-    async def take(self, perform: Callable[[], Awaitable[T]]) -> T:
-        step, resume = self.step, self.run.resume
-        is_recorded = self.earlier and self.earlier.end
-        if self.run.replaying and not is_recorded and not step.is_a_frame:
+    async def run(self, perform: Callable[[], Awaitable[T]], earlier: RecordedStep | None) -> T:
+        step, policy, resume = self.step, self.step.policy, self.resume
+        is_recorded = earlier and earlier.end
+        if resume.replaying and not is_recorded and not policy.is_frame:
             raise resume.miss(step.kind, step.label, step.inputs, self.parent)
-        if self.earlier and not await self._still_holds(self.earlier):
+        if earlier and not await self._still_holds(earlier):
             resume.drop([self.key])
-            self.earlier = None
-        if step.needs_setup and not self.earlier:
+            earlier = None
+        if step.access is Access.WRITE_AFTER_SETUP and not earlier:
             await self.workspace.set_up()  # Before it is announced, since that is shown too.
-        checkout = self.workspace.name if step.uses_checkout else None
-        self.run.events.emit(
-            StepStarted(step.kind, step.label, step.inputs, self.parent, checkout, step.revision)
+        checkout = self.workspace.name if step.uses_workspace else None
+        self.events.emit(
+            StepStarted(step.kind, step.label, step.inputs, self.parent, checkout, policy.revision)
         )
-        if (earlier := self.earlier) and earlier.end and await self._stands_in(earlier):
+        if earlier and earlier.end and await self._stands_in(earlier):
             return self._replay(earlier, earlier.end)
         try:
-            result = await self._perform(perform)
+            result = await self._perform(perform, earlier)
         except BaseException as error:
             kind = type(error).__name__
             details, cause = details_of(error), cause_of(error)
@@ -160,114 +143,81 @@ class _Occasion(Generic[T]):
         self._finish(self._ending(result))
         return result
 
-    async def _still_holds(self, earlier: Recorded) -> bool:
-        """A conversation that holds has its changes to the checkout made again here."""
-        step, resume, end = self.step, self.run.resume, earlier.end
-        if end and earlier.succeeded and not end.again:
+    async def _still_holds(self, earlier: RecordedStep) -> bool:
+        resume, workspace = self.resume, self.workspace
+        if earlier.end and earlier.is_reusable:
             try:
-                self._revalidated(end)
+                self._revalidated(earlier.end)
             except ValidationError:
-                if self.run.replaying:
+                if resume.replaying:
                     raise
                 return False
-        if self.run.replaying:
+        if resume.replaying:
             return True
-        name = self.workspace.name
         if earlier.blamed:
             return False
-        if step.uses_checkout and not await resume.follows_its_predecessors(earlier, name):
+        if self.step.uses_workspace and not await resume.is_in_order(earlier, workspace.name):
             return False
-        if not step.converses:
-            return True
-        if end and end.error_type in ("GaveUp", "ResultError") and not earlier.handled:
-            return False  # It would only end in the same way at once.
-        return await self.workspace.restore(resume.changes(earlier, name), exactly=False)
+        return await self.step.policy.still_holds(earlier, resume, workspace)
 
-    async def _stands_in(self, earlier: Recorded) -> bool:
-        """Any other step that the record stands in for has its changes made again here."""
-        step, resume, name = self.step, self.run.resume, self.workspace.name
-        if self.run.replaying:
-            return not step.is_a_frame
-        if step.converses:
-            return earlier.succeeded or (earlier.handled and is_models_own_failure(earlier.end))
-        if step.always or not earlier.succeeded or step.revision != earlier.start.revision:
-            return False
-        family = resume.history.family(earlier) if step.revision is not None else [earlier]
-        ours = (each for each in family if each is earlier or each.start.checkout == name)
-        if any(each.end and each.end.again for each in ours):
-            return False
-        changes = resume.changes(earlier, name)
-        if step.kind == "step":  # It may have done more than change files, so it is not repeated.
-            return await self.workspace.restore(changes, exactly=False)
-        if resume.overlaps_unfinished_work(changes):
-            return False
-        return await self.workspace.restore(changes, exactly=True)
+    async def _stands_in(self, earlier: RecordedStep) -> bool:
+        if self.resume.replaying:
+            return not self.step.policy.is_frame
+        return await self.step.policy.stands_in(earlier, self.resume, self.workspace)
 
-    def _replay(self, earlier: Recorded, end: StepFinished) -> T:
-        self.run.resume.confirm(earlier)
-        self._note_result(earlier.attempt)
+    def _replay(self, earlier: RecordedStep, end: StepFinished) -> T:
+        self.resume.confirm(earlier)
+        self.resume.note_result(self.key, earlier.attempt)
         self._finish(replace(end, replayed=True))
         if not earlier.succeeded:
             blame(error := recorded_error(end), self.key)
             raise error
         return self._revalidated(end)
 
-    async def _perform(self, perform: Callable[[], Awaitable[T]]) -> T:
-        step, earlier = self.step, self.earlier
-        # A conversation's changes are recorded call by call. `flue.step` may write from the host.
-        watched = (step.could_change and not step.converses) or step.kind == "step"
-        if step.needs_setup:
+    async def _perform(
+        self, perform: Callable[[], Awaitable[T]], earlier: RecordedStep | None
+    ) -> T:
+        step, policy = self.step, self.step.policy
+        if step.access is Access.WRITE_AFTER_SETUP:
             await self.workspace.set_up()
+        is_watched = policy.records_changes(could_change=step.could_change)
         try:
-            async with self.workspace.changing() if watched else nullcontext():
+            async with self.workspace.changing() if is_watched else nullcontext():
                 result = await perform()
         except Exception:
             if not earlier:
                 self._diverge()
             raise
         before = earlier.end if earlier and earlier.succeeded else None
-        if before and step.anchor and before.result[step.anchor] != getattr(result, step.anchor):
-            before = None
-        if not (earlier and before):
-            self._note_result(self.run.resume.attempt)
+        if not (earlier and before and policy.confirms(before.result, result)):
+            self.resume.note_result(self.key, self.resume.attempt)
             self._diverge()
             return result
-        self._note_result(earlier.attempt)
-        if step.kind == "shell" and not step.always and _same_outcome(before, result):
-            # It ran again only for its effects, and later steps were keyed by what it said before.
+        self.resume.note_result(self.key, earlier.attempt)
+        if policy.prefers_recorded(before.result, result):
             return self._revalidated(before)
         return result
 
     def _diverge(self) -> None:
         if self.step.could_change or self.workspace.was_changed_by(self.key):
-            self.run.resume.diverge(self.key, self.workspace.name)
+            self.resume.diverge(self.key, self.workspace.name)
 
     def _ending(self, result: T) -> StepFinished:
-        step = self.step
+        policy = self.step.policy
         try:
             stored = self.returns.dump_python(
                 result, mode="json", by_alias=True, round_trip=True, warnings=False
             )
             end = StepFinished(stored, None, 0)
-            faithful = step.revision is None or bool(self._revalidated(end) == result)
+            # A map's function may return anything, so JSON may not give the same back.
+            is_faithful = policy.revision is None or bool(self._revalidated(end) == result)
         except ValueError:
             return StepFinished(None, None, 0, again=True)
-        # The record cannot give back a secret or a process.
-        redacted = not step.converses and self.run.events.secrets.redact(stored) != stored
-        running = step.kind == "shell" and stored["left_running"]
-        again = step.always or redacted or running or not faithful or step.left_traces()
-        return replace(end, again=bool(again))
+        again = not is_faithful or policy.must_repeat(stored, self.events.secrets)
+        return replace(end, again=again)
 
     def _finish(self, end: StepFinished) -> None:
-        self.run.events.emit(replace(end, seconds=time.monotonic() - self.started))
-
-    def _note_result(self, attempt: int) -> None:
-        if self.parent is None:
-            self.run.results[self.key] = attempt
+        self.events.emit(replace(end, seconds=time.monotonic() - self.started))
 
     def _revalidated(self, end: StepFinished) -> T:
         return self.returns.validate_json(to_json(end.result))
-
-
-def _same_outcome(before: StepFinished, result: Any) -> bool:
-    return before.result["exit_code"] == result.exit_code and REDACTED not in str(before.result)

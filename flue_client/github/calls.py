@@ -2,13 +2,13 @@
 
 import inspect
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import replace
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
 from flue_client.core.errors import ConfigError, field_errors
-from flue_client.engine.steps import Step, adapter
+from flue_client.engine.policies import Repeat
+from flue_client.engine.steps import Access, Step, adapter
 from flue_client.github.branches import Branches
 from flue_client.github.context import GitHubContext
 from flue_client.github.permissions import PERMISSIONS
@@ -39,22 +39,24 @@ class GitHubCalls:
     async def _git_step(self, name: str, function: Callable[..., Awaitable[T]], **inputs: Any) -> T:
         async with self._context.connection.locks[self]:
             return await self._context.steps.run(
-                step_for(name, inputs, uses_checkout=True),
+                step_for(name, inputs, Access.READ),
                 lambda: function(self._branches, **inputs),
                 _returns(function),
             )
 
 
-def step_for(name: str, inputs: dict[str, Any], *, uses_checkout: bool = False) -> Step:
+def step_for(name: str, inputs: dict[str, Any], access: Access = Access.NONE) -> Step:
     for parameter, value in inputs.items():
         if not isinstance(value, str | int | list | None):
             raise ConfigError(f"github.{name} cannot take a {type(value).__name__} as {parameter}.")
     number = inputs.get("number")
     subject = f"#{number}" if number else inputs.get("branch") or inputs.get("target") or ""
     label = f"{name} {subject}".strip()
-    step = Step("github", label, {"call": name, **inputs}, uses_checkout, writes=False)
-    # A resume fetches again, since a fresh clone lacks the commits and the history behind them.
-    return replace(step, writes=True, always=True, anchor="sha") if name == "checkout" else step
+    inputs = {"call": name, **inputs}
+    if name == "checkout":
+        # A resume fetches again, since a fresh clone lacks the commits and their history.
+        return Step("github", label, inputs, Access.WRITE, Repeat(anchor="sha"))
+    return Step("github", label, inputs, access)
 
 
 def _returns(function: Callable[..., Awaitable[T]]) -> TypeAdapter[T]:

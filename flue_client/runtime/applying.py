@@ -17,7 +17,7 @@ from flue_client.project.layout import workflow_files
 from flue_client.project.protected import ProtectedPaths
 from flue_client.project.settings import Settings, load_settings
 from flue_client.project.workflow import load_workflow
-from flue_client.runtime.opening import read_record
+from flue_client.runtime.record import read_record
 from flue_client.runtime.resumable import check_same_repository
 from flue_client.store.journal import Journal
 from flue_client.store.logs import FileStore, Locked

@@ -18,8 +18,11 @@ from flue_client.core.shell import ShellResult, describe_failure
 from flue_client.core.signatures import Returns, call_function
 from flue_client.core.terminal import one_line
 from flue_client.core.usage import Usage
-from flue_client.engine.steps import Step, Steps, adapter
+from flue_client.engine.policies import Command, PythonCall, Repeat
+from flue_client.engine.steps import Access, Step, Steps, adapter
 from flue_client.events import Note
+from flue_client.runtime.context import RunContext
+from flue_client.runtime.inputs import RunInputs
 from flue_client.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -29,7 +32,6 @@ if TYPE_CHECKING:
     from flue_client.agents.session import Session
     from flue_client.github.client import GitHub
     from flue_client.github.event import GitHubEvent
-    from flue_client.runtime.run import Run
 
 SHELL_SECONDS = 1800.0
 
@@ -40,17 +42,20 @@ Plain = TypeVar("Plain", bound="Iterable[Any] | float | Path | DataclassInstance
 
 
 class FlueClient:
-    def __init__(self, run: Run, workspace: Workspace) -> None:
+    """What a workflow is given: commands, files, the model and GitHub, on one workspace."""
+
+    def __init__(self, run: RunContext, inputs: RunInputs, workspace: Workspace) -> None:
         self._run = run
+        self._inputs = inputs
         self._workspace = workspace
-        self._steps = Steps(run, workspace)
+        self._steps = Steps(run.resume, run.events, workspace)
         self._tasks = TaskRunner(run.task_context, workspace, self._steps)
         run.awaits.watch(self)
 
     @property
     def event(self) -> GitHubEvent | None:
         """What triggered the run, if anything did."""
-        return self._run.event
+        return self._inputs.event
 
     @functools.cached_property
     def github(self) -> GitHub:
@@ -61,14 +66,14 @@ class FlueClient:
         context = GitHubContext(
             connection=run.connection,
             workflow=run.name,
-            run_id=run.id,
+            run_id=run.record.id,
             root=run.root,
             events=run.events,
             gate=run.gate,
-            event=run.event,
+            event=self._inputs.event,
             workspace=workspace,
             steps=self._steps,
-            number=run.number,
+            number=self._inputs.number,
         )
         return run.awaits.watch(GitHub(context))
 
@@ -79,7 +84,7 @@ class FlueClient:
 
         check_worktree_allowed()
         async with self._workspace.worktree() as workspace:
-            yield FlueClient(self._run, workspace)
+            yield FlueClient(self._run, self._inputs, workspace)
 
     @asynccontextmanager
     async def in_step_with_user(self) -> AsyncIterator[None]:
@@ -107,10 +112,6 @@ class FlueClient:
     @property
     def state(self) -> dict[str, Any]:
         """JSON values that this workflow keeps between runs. They are saved when a run succeeds."""
-        if not self._run.state:
-            from flue_client.runtime.state import State
-
-            self._run.state = State(self._run)
         return self._run.state.values
 
     @property
@@ -162,7 +163,8 @@ class FlueClient:
 
         text = os.fsdecode(stdin) if isinstance(stdin, bytes) else stdin
         inputs = {"command": words, "stdin": text, "env": added, "cwd": str(cwd or ".")}
-        step = Step("shell", label, inputs, uses_checkout=True, needs_setup=True, always=always)
+        policy = Repeat() if always else Command()
+        step = Step("shell", label, inputs, Access.WRITE_AFTER_SETUP, policy)
         return await self._steps.run(step, perform, adapter(ShellResult), failure_in)
 
     async def read(self, path: str | Path) -> str:
@@ -171,7 +173,7 @@ class FlueClient:
         async def perform() -> str:
             return (await self._workspace.read(path)).decode(errors="replace")
 
-        step = Step("read", str(path), {"path": str(path)}, uses_checkout=True, writes=False)
+        step = Step("read", str(path), {"path": str(path)}, Access.READ)
         return str(await self._steps.run(step, perform, adapter(str)))
 
     async def read_bytes(self, path: str | Path) -> bytes:
@@ -181,13 +183,13 @@ class FlueClient:
             # One character a byte, so that the record finds a secret in it.
             return (await self._workspace.read(path)).decode("latin-1")
 
-        step = Step("read_bytes", str(path), {"path": str(path)}, uses_checkout=True, writes=False)
+        step = Step("read_bytes", str(path), {"path": str(path)}, Access.READ)
         return str(await self._steps.run(step, perform, adapter(str))).encode("latin-1")
 
     async def write(self, path: str | Path, text: str) -> None:
         """Create or overwrite a file in the workspace, and its folders."""
         data, inputs = text.encode(errors="replace"), {"path": str(path), "text": text}
-        step = Step("write", str(path), inputs, uses_checkout=True, needs_setup=True)
+        step = Step("write", str(path), inputs, Access.WRITE_AFTER_SETUP)
         await self._steps.run(
             step, lambda: self._workspace.sandbox.write(path, data), adapter(None)
         )
@@ -284,9 +286,17 @@ class FlueClient:
         If some fail, the others finish, and `MapError` then carries every outcome.
         `batch` sends the items' model calls through the Message Batches API, at half price.
         """
-        from flue_client.runtime.map import Map
+        from flue_client.runtime.map import Map, MapContext
 
-        work = Map(self._run, self._steps, function, items, concurrency)
+        run = self._run
+        context = MapContext(
+            self._steps,
+            run.events,
+            run.state,
+            revision=lambda: run.resume.revision(run.code_digest),
+            batches=lambda: run.batches,
+        )
+        work = Map(context, function, items, concurrency)
         return await work.run(batch=batch, return_exceptions=return_exceptions)
 
     @overload
@@ -310,4 +320,5 @@ class FlueClient:
             return returns.checked(await call_function(function, *args), f"The step {name!r}")
 
         inputs = {"name": name, "args": as_json_values(args, f"The arguments of step {name!r}")}
-        return await self._steps.run(Step("step", name, inputs), perform, returns.adapter)
+        step = Step("step", name, inputs, policy=PythonCall())
+        return await self._steps.run(step, perform, returns.adapter)

@@ -20,17 +20,17 @@ from flue_client.core.formatting import counted
 from flue_client.core.keys import digest
 from flue_client.core.signatures import Returns, call_function
 from flue_client.core.terminal import one_line
+from flue_client.engine.policies import MapItem, Repeat
 from flue_client.engine.steps import Step, Steps
-from flue_client.events import MapStarted, Stopped
+from flue_client.events import Events, MapStarted, Stopped
 from flue_client.models.base import ModelReply, ModelRequest
 from flue_client.models.budget import BudgetSpent
 from flue_client.models.service import batch_route
 from flue_client.project.tracebacks import describe
-from flue_client.runtime import state
+from flue_client.runtime.state import State
 
 if TYPE_CHECKING:
     from flue_client.models.batches import Batches
-    from flue_client.runtime.run import Run
 
 # No other item would fare better, so these are not one item's failure.
 _ENDS_THE_RUN = (BudgetSpent, Stopped, SystemExit)
@@ -38,13 +38,24 @@ _ENDS_THE_RUN = (BudgetSpent, Stopped, SystemExit)
 _AS_COUNT: TypeAdapter[list[Any]] = TypeAdapter(Annotated[Any, PlainSerializer(len)])
 
 
+@dataclasses.dataclass(frozen=True)
+class MapContext:
+    """The parts of a run that a map uses."""
+
+    steps: Steps
+    events: Events
+    state: State
+    revision: Callable[[], str]
+    """Gives a digest of the project's code and of the results so far."""
+    batches: Callable[[], Batches]
+
+
 class Map:
     """One call of `flue.map`."""
 
     def __init__(
         self,
-        run: Run,
-        steps: Steps,
+        context: MapContext,
         function: Callable[[Any], Any],
         items: Iterable[Any],
         concurrency: int,
@@ -56,8 +67,7 @@ class Map:
             raise ConfigError(f"map() takes a list of items, and got a {type(items).__name__}.")
         if not isinstance(concurrency, int) or concurrency < 1:
             raise ConfigError(f"concurrency must be a whole number above 0, not {concurrency!r}.")
-        self._run = run
-        self._steps = steps
+        self._context = context
         self._function = function
         self._name = getattr(getattr(function, "func", function), "__name__", "function")
         self._returns = Returns(function)
@@ -69,8 +79,8 @@ class Map:
 
     async def run(self, *, batch: bool, return_exceptions: bool) -> list[Any]:
         async def perform() -> list[Any]:
-            self._run.events.emit(MapStarted(len(self._items)))
-            async with _in_batches(self._run.batches) if batch else nullcontext():
+            self._context.events.emit(MapStarted(len(self._items)))
+            async with _in_batches(self._context.batches()) if batch else nullcontext():
                 await self._run_items()
             if self._fatal:
                 raise self._fatal
@@ -79,14 +89,13 @@ class Map:
             return self._results
 
         label = f"{self._name} over {counted(len(self._items), 'item')}"
-        step = Step("map", label, {"function": self._name}, always=True)
-        return await self._steps.run(step, perform, _AS_COUNT)
+        step = Step("map", label, {"function": self._name}, policy=Repeat(is_frame=True))
+        return await self._context.steps.run(step, perform, _AS_COUNT)
 
     async def _run_items(self) -> None:
         # An item that was replayed whole would leave the state without its changes.
-        changed, revision = state.watch(self._run), self._steps.revision()
-        like = Step("item", "", revision=revision, independent=True, left_traces=changed)
-        working = self._run.batches.working if batch_route.get() else set()
+        policy = MapItem(revision=self._context.revision(), left_traces=self._context.state.watch())
+        working = self._context.batches().working if batch_route.get() else set()
         async with asyncio.TaskGroup() as group:
             for index, item in enumerate(self._items):
                 slot = _Slot(self._free, working)
@@ -94,13 +103,13 @@ class Map:
                 if self._fatal:
                     slot.release()
                     break
-                group.create_task(self._run_item(index, _step(like, index, item), slot))
+                group.create_task(self._run_item(index, _step(policy, index, item), slot))
 
     async def _run_item(self, index: int, step: Step, slot: _Slot) -> None:
         if batch_route.get():
             _slots.set((slot, *_slots.get()))
         try:
-            self._results[index] = await self._steps.run(
+            self._results[index] = await self._context.steps.run(
                 step,
                 lambda: call_function(self._function, self._items[index]),
                 self._returns.adapter,
@@ -200,15 +209,16 @@ async def _slots_released() -> AsyncIterator[None]:
         await slot.take()
 
 
-def _step(like: Step, index: int, item: object) -> Step:
+def _step(policy: MapItem, index: int, item: object) -> Step:
     """An item's step, keyed by its value, so that a resume copes with a list that has changed."""
     label = _label(index, item)
     try:
         text = json.dumps(item, default=_plain)
     except (TypeError, ValueError, RecursionError):
         # Nothing shows that it is the same item, so only the steps inside it can be replayed.
-        return dataclasses.replace(like, label=label, inputs={"index": index}, always=True)
-    return dataclasses.replace(like, label=label, inputs={"item": digest(text)})
+        unidentified = dataclasses.replace(policy, is_identified=False)
+        return Step("item", label, {"index": index}, policy=unidentified)
+    return Step("item", label, {"item": digest(text)}, policy=policy)
 
 
 def _plain(value: Any) -> Any:

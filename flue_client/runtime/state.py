@@ -6,18 +6,17 @@ import asyncio
 import copy
 import json
 import math
-import os
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from flue_client.core.errors import ConfigError, FlueError, StateConflict
-from flue_client.events import Note, StateConflicted, StateLoaded
-from flue_client.gate import Write
-from flue_client.github_api.identity import RepositoryIdentity
+from flue_client.events import Event, Events, Note, StateConflicted, StateLoaded
+from flue_client.gate import Gate, Write
+from flue_client.store.logs import Store
 
 if TYPE_CHECKING:
-    from flue_client.runtime.run import Run
+    from flue_client.github_api.connection import Connection
 
 Values = dict[str, Any]
 
@@ -30,24 +29,61 @@ _ABSENT: Any = object()
 class State:
     """A workflow's values during one run, merged into the stored ones at its end."""
 
-    def __init__(self, run: Run) -> None:
-        """Begins where the earlier attempts at this run did, or else with what is kept."""
-        self._run = run
-        in_actions = os.environ.get("GITHUB_ACTIONS") == "true" and not run.options.store
-        self._storage = _StateInGitRef(run) if in_actions else _StateInStore(run)
-        earlier = run.resume.history.outside_steps
-        seen = [e.values for e in earlier if isinstance(e, StateLoaded | StateConflicted)]
-        self.base = seen[-1] if seen else self._storage.load()
-        if not seen:
-            run.events.emit(StateLoaded(self.base, step=None))
-        self.values: Values = copy.deepcopy(self.base)
+    def __init__(
+        self,
+        workflow: str,
+        open_storage: Callable[[], StateInGitRef | StateInStore],
+        earlier: Sequence[Event],
+        events: Events,
+        gate: Gate,
+    ) -> None:
+        self._workflow = workflow
+        self._open_storage = open_storage
+        self._earlier = earlier
+        self._events = events
+        self._gate = gate
+        self._values: Values | None = None
+
+    @property
+    def values(self) -> Values:
+        """The workflow's own copy, which is loaded when it first asks."""
+        if self._values is None:
+            self._values = copy.deepcopy(self._base)
+        return self._values
+
+    @cached_property
+    def _storage(self) -> StateInGitRef | StateInStore:
+        return self._open_storage()
+
+    @cached_property
+    def _base(self) -> Values:
+        """What the earlier attempts at this run began with, or else what is stored."""
+        if seen := [e for e in self._earlier if isinstance(e, StateLoaded | StateConflicted)]:
+            return seen[-1].values
+        stored = self._storage.load()
+        self._events.emit(StateLoaded(stored, step=None))
+        return stored
+
+    def watch(self) -> Callable[[], bool]:
+        """Give a function that tells whether the values have been changed since this call."""
+        before, changed = copy.deepcopy(self._values), False
+
+        def has_changed() -> bool:
+            nonlocal changed
+            if self._values is not None and not changed:
+                changed = self._values != (self._base if before is None else before)
+            return changed
+
+        return has_changed
 
     async def save(self) -> None:
-        _check(self.values, "flue.state", MAX_DEPTH)
-        text = json.dumps(self._run.events.secrets.redact(self.values))
+        if self._values is None:
+            return
+        _check(self._values, "flue.state", MAX_DEPTH)
+        text = json.dumps(self._events.secrets.redact(self._values))
         if len(text) > MAX_BYTES:
             raise ConfigError(f"flue.state has grown past {MAX_BYTES // 10**6} MB; keep less.")
-        base, ours = self.base, json.loads(text)
+        base, ours = self._base, json.loads(text)
         if _same(base, ours):
             return
 
@@ -55,41 +91,26 @@ class State:
             try:
                 return dict(_merge(base, ours, theirs, "flue.state"))
             except StateConflict:
-                self._run.events.emit(StateConflicted(theirs, ours, step=None))
+                self._events.emit(StateConflicted(theirs, ours, step=None))
                 raise
 
         details = {
             "changed": {k: v for k, v in ours.items() if not _same(v, base.get(k, _ABSENT))},
             "removed": [key for key in base if key not in ours],
         }
-        write = Write("state", "save", self._run.name, details)
-        await self._run.gate.send(write, lambda: self._storage.update(merged), pretend=lambda: None)
+        write = Write("state", "save", self._workflow, details)
+        await self._gate.send(write, lambda: self._storage.update(merged), pretend=lambda: None)
 
 
-def watch(run: Run) -> Callable[[], bool]:
-    """Gives a function that tells whether the state has been changed since this call."""
-    before = copy.deepcopy(run.state.values) if run.state else None
-    changed = False
-
-    def has_changed() -> bool:
-        nonlocal changed
-        if run.state and not changed:
-            changed = run.state.values != (run.state.base if before is None else before)
-        return changed
-
-    return has_changed
-
-
-class _StateInStore:
+class StateInStore:
     """State in the run's store.
 
     Two logs take turns, so that they stay short and one is whole wherever a crash falls.
     """
 
-    def __init__(self, run: Run) -> None:
-        log = RepositoryIdentity.of(run.root, run.options.clone_of).state_log(run.name)
-        self._store = run.store
-        self._events = run.events
+    def __init__(self, store: Store, log: str, events: Events) -> None:
+        self._store = store
+        self._events = events
         self._logs = [f"{log}-{turn}" for turn in (0, 1)]
 
     def load(self) -> Values:
@@ -127,14 +148,16 @@ class _StateInStore:
         return max(found, key=lambda entry: entry[0])
 
 
-class _StateInGitRef:
+class StateInGitRef:
     """State in a ref on GitHub, for Actions, whose machines keep nothing."""
 
-    def __init__(self, run: Run) -> None:
-        self._connection = run.connection
-        self._workflow = run.name
+    def __init__(self, connection: Connection, workflow: str) -> None:
+        self._connection = connection
+        self._workflow = workflow
 
     def load(self) -> Values:
+        from concurrent.futures import ThreadPoolExecutor
+
         from flue_client.github.state import load_state
 
         # `flue.state` is not awaited, and this thread's event loop is the one that asks for it.

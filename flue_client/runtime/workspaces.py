@@ -1,4 +1,4 @@
-"""Deciding which workspace a run gets, and telling that what it needs of the run."""
+"""Decides which workspace a run gets, and hands it the parts of the run that it needs."""
 
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
@@ -8,21 +8,23 @@ from flue_client.git.repository import LocalRepository
 from flue_client.github_api.repository import repository_of
 from flue_client.project.protected import ProtectedPaths
 from flue_client.proxies.wiring import open_proxies
-from flue_client.runtime.run import Run
+from flue_client.runtime.context import RunContext
 from flue_client.sandbox.base import Sandbox
 from flue_client.workspace.filling import choose_commit
 from flue_client.workspace.opening import Kind, WorkspaceContext
 
 
-def workspace_context(run: Run, default: Kind) -> WorkspaceContext:
-    """A resumed run keeps the kind of workspace, and the commit, that it began with."""
-    history, repository = run.resume.history, LocalRepository.at(run.root)
+def workspace_context(run: RunContext, default: Kind, own_number: int | None) -> WorkspaceContext:
+    """Describe the run's workspace. A resumed run keeps the kind and commit it began with."""
+    history, repository = run.record.history, LocalRepository.at(run.root)
     kind, commit, branch = run.settings.workspace or default, None, None
     if first := next(iter(history.attempts), None):
         kind = first.workspace or "checkout"
         if run.options.resume and run.options.workspace not in (None, kind):
-            raise ConfigError(f"{run.id} began in a {kind} workspace; leave --workspace out.")
-    if kind == "commit" and repository and not run.replaying:
+            raise ConfigError(
+                f"{run.record.id} began in a {kind} workspace; leave --workspace out."
+            )
+    if kind == "commit" and repository and not run.resume.replaying:
         is_served = bool(run.options.clone_of)  # Its clone was made at the commit to run on.
         commit, branch = choose_commit(repository, at_head=is_served) or (None, None)
 
@@ -36,7 +38,7 @@ def workspace_context(run: Run, default: Kind) -> WorkspaceContext:
             gate=run.gate,
             events=run.events,
             repository=lambda: repository_of(repository),
-            own_number=run.number,
+            own_number=own_number,
             shell_is_running=shell_is_running,
             checkout=run.root,
             protected=protected,
@@ -45,17 +47,17 @@ def workspace_context(run: Run, default: Kind) -> WorkspaceContext:
     return WorkspaceContext(
         root=run.root,
         repository=repository,
-        run_id=run.id,
+        run_id=run.record.id,
         kind=kind,
         commit=first.commit if first else commit,
         branch=branch,
         applies=(kind == "checkout" or run.options.applies_all) and not run.gate.dry_run,
         applies_all=run.options.applies_all,
         dry_run=run.gate.dry_run,
-        replaying=run.replaying,
-        settings=lambda: run.sandboxed,
+        replaying=run.resume.replaying,
+        settings=lambda: run.sandbox_settings,
         events=run.events,
-        journal=run.journal,
+        journal=run.record.journal,
         history=history.checkout,
         open_proxies=proxies,
         stub_for=run.options.stub_for or (lambda command: None),

@@ -20,7 +20,7 @@ from flue_client.github_api.connection import Connection
 from flue_client.github_api.repository import GitHubRepository, find_repository
 from flue_client.project.layout import find_workflow
 from flue_client.project.workflow import load_workflow
-from flue_client.runtime.run import RunOptions
+from flue_client.runtime.options import RunOptions
 from flue_client.runtime.runner import connect, execute, open_project
 from flue_client.runtime.startup import prepare_process
 from flue_client.runtime.supervisor import Supervisor

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from flue_client.github.event import parse_event
-from flue_client.runtime.opening import read_record
-from flue_client.runtime.run import RunOptions
+from flue_client.runtime.options import RunOptions
+from flue_client.runtime.record import read_record
 from flue_client.runtime.runner import run_workflow
 from flue_client.store.logs import FileStore
 from flue_client.testing.github import FakeGitHub, Webhook

@@ -32,14 +32,11 @@ _HELD_BACK = "This is a dry run, so the call was not made. Go on as if it had wo
 class MCPTools:
     """Gets tools from MCP servers. In a run, each server is started and asked only once."""
 
-    def __init__(
-        self, root: Path, events: Events, gate: Gate, resume: Resume, *, replaying: bool
-    ) -> None:
+    def __init__(self, root: Path, events: Events, gate: Gate, resume: Resume) -> None:
         self._root = root
         self._events = events
         self._gate = gate
         self._resume = resume
-        self._replaying = replaying
         self._connections: list[MCPConnection] = []
         self._loading: dict[str, asyncio.Task[list[Tool]]] = {}
 
@@ -79,7 +76,7 @@ class MCPTools:
 
     async def _listing(self, server: MCPServer, connection: MCPConnection) -> list[dict[str, Any]]:
         key = digest(self._resume.portable(server.url or server.command))
-        for event in reversed(self._resume.history.outside_steps if self._replaying else []):
+        for event in reversed(self._resume.history.outside_steps if self._resume.replaying else []):
             if isinstance(event, ToolsListed) and event.server == key:
                 return event.tools
         try:

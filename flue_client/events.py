@@ -20,12 +20,16 @@ current_call: ContextVar[str | None] = ContextVar("current_call", default=None)
 
 @dataclass(frozen=True)
 class Event:
+    """The base of all events."""
+
     step: str | None = field(default_factory=current_step.get, kw_only=True)
     """The id of the step in which this happened."""
 
 
 @dataclass(frozen=True)
 class RunStarted(Event):
+    """An attempt at a run has begun."""
+
     run_id: str
     workflow: str
     arguments: dict[str, Any]
@@ -41,6 +45,8 @@ class RunStarted(Event):
 
 @dataclass(frozen=True)
 class RunFinished(Event):
+    """An attempt at a run has ended."""
+
     status: Status
     result: Any
     error: str | None
@@ -52,6 +58,8 @@ class RunFinished(Event):
 
 @dataclass(frozen=True)
 class StepStarted(Event):
+    """A call on the client has begun."""
+
     kind: str
     label: str
     inputs: dict[str, Any]
@@ -63,6 +71,8 @@ class StepStarted(Event):
 
 @dataclass(frozen=True)
 class StepFinished(Event):
+    """A call on the client has ended, with a result or an error."""
+
     result: Any
     """The step's result as JSON values."""
     error: str | None
@@ -100,7 +110,7 @@ class CheckoutFound(Event):
 
 @dataclass(frozen=True)
 class CheckoutChanged(Event):
-    """Steps changed a checkout; or, with no `steps`, a resume or the workflow's own Python did."""
+    """A workspace has changed. With no `steps`, a resume or the workflow's Python did that."""
 
     checkout: str
     steps: list[str]
@@ -117,6 +127,8 @@ class CheckoutChanged(Event):
 
 @dataclass(frozen=True)
 class TextDelta(Event):
+    """A piece of the model's reply has arrived."""
+
     text: str
 
 
@@ -135,7 +147,7 @@ class MessageAdded(Event):
 
 @dataclass(frozen=True)
 class SetupChanged(Event):
-    """What a conversation's next request is made with."""
+    """The model, instructions or tools of a conversation's requests have been set."""
 
     model: str
     system: list[str]
@@ -161,6 +173,8 @@ class ModelUsed(Event):
 
 @dataclass(frozen=True)
 class ToolStarted(Event):
+    """A tool call of the model's has begun."""
+
     call_id: str
     name: str
     arguments: dict[str, Any]
@@ -168,6 +182,8 @@ class ToolStarted(Event):
 
 @dataclass(frozen=True)
 class ToolFinished(Event):
+    """A tool call has ended, with what the model is told."""
+
     call_id: str
     name: str
     content: str | list[Block]
@@ -203,13 +219,15 @@ class CallsWithdrawn(Event):
 
 @dataclass(frozen=True)
 class ConversationCleared(Event):
+    """In a stored conversation: all its calls were deleted."""
+
     calls: list[str]
     """The names of the calls that were deleted, so that no resumed run brings them back."""
 
 
 @dataclass(frozen=True)
 class OutputSaved(Event):
-    """The whole of a text that the model got only a part of."""
+    """A long text was saved to a file, since the model gets only a part of it."""
 
     path: str
     text: str
@@ -225,6 +243,8 @@ class WriteStarted(Event):
 
 @dataclass(frozen=True)
 class WriteFinished(Event):
+    """A write to the outside was made, or in a dry run held back."""
+
     key: str
     service: str
     action: str
@@ -236,12 +256,16 @@ class WriteFinished(Event):
 
 @dataclass(frozen=True)
 class MapStarted(Event):
+    """The current step is a map, whose items follow."""
+
     total: int
     """How many items it has."""
 
 
 @dataclass(frozen=True)
 class BatchSubmitted(Event):
+    """Model requests were sent to the Message Batches API."""
+
     id: str
     entries: dict[str, str | None]
     """The step that each entry belongs to."""
@@ -256,18 +280,22 @@ class BatchBilled(Event):
 
 @dataclass(frozen=True)
 class BatchEntryUsed(Event):
-    """A step took this entry's outcome, so a resumed run does not."""
+    """A step has used the outcome of a batch's entry, so a resumed run will not."""
 
     entry: str
 
 
 @dataclass(frozen=True)
 class StateLoaded(Event):
+    """The workflow has read `flue.state` for the first time."""
+
     values: dict[str, Any]
 
 
 @dataclass(frozen=True)
 class StateConflicted(Event):
+    """`flue.state` was not saved, since another run had changed the same value."""
+
     values: dict[str, Any]
     """What another run saved, and what this one begins with if it is resumed."""
     unsaved: dict[str, Any]
@@ -292,6 +320,8 @@ class Refused(Event):
 
 @dataclass(frozen=True)
 class Note(Event):
+    """A line of progress, or a warning, for the user."""
+
     text: str
     warning: bool = False
 
@@ -305,7 +335,7 @@ class Stopped(FlueError):
 
 
 class Events:
-    """Hands each event, redacted, to every listener. A listener that raises stops the sender."""
+    """The event bus: it redacts each event and hands it to every listener, in order."""
 
     def __init__(self, secrets: Secrets | None = None) -> None:
         self.secrets = secrets or Secrets()
@@ -324,7 +354,7 @@ class Events:
             self._listeners.remove(listener)
 
     def emit(self, event: E) -> E:
-        """Returns the event as the listeners got it."""
+        """Send an event, and return it redacted. A listener that raises stops the sender."""
         event = self.redacted(event)
         with self._one_at_a_time:
             for listener in tuple(self._listeners):

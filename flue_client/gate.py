@@ -80,7 +80,7 @@ class Gate:
             self._unclaimed[digest_in(event.key)][event.key] = event.answer
 
     def pass_over(self, keys: Iterable[str]) -> None:
-        """These writes belong to a replayed step, so one like them is a new write."""
+        """Mark the writes of a replayed step as used, so that one like them is a new write."""
         for key in keys:
             self._unclaimed[digest_in(key)].pop(key, None)
 

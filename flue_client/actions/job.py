@@ -98,6 +98,8 @@ def dump(document: dict[str, Any]) -> str:
 
 
 class _Dumper(yaml.SafeDumper):
+    """Writes YAML as people do: with indented lists, and without anchors."""
+
     def ignore_aliases(self, data: Any) -> bool:
         return True
 

@@ -16,6 +16,8 @@ PROGRESS_LINES = 10
 
 @dataclass
 class _LogGroup:
+    """The lines of one step, held until its group in the job's log can be printed."""
+
     title: str
     waiting: list[str] = field(default_factory=list)
     finished: bool = False

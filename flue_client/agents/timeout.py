@@ -11,6 +11,8 @@ from flue_client.core.errors import LimitError
 
 
 class _PausableTimeout:
+    """One call's timeout, whose clock stands still while anybody holds it paused."""
+
     def __init__(self, limits: CallLimits, timeout: asyncio.Timeout) -> None:
         self._limits = limits
         self._timeout = timeout

@@ -9,6 +9,8 @@ _PLACED = re.compile(r"(\.[^:]+|AGENTS\.md)(?::(\d+))?: (.*)", re.DOTALL)
 
 @dataclass(frozen=True)
 class Problem:
+    """One finding of `flue check`."""
+
     message: str
     file: str | None = None
     line: int | None = None

@@ -28,6 +28,8 @@ COMMANDS = (
 
 
 class _Commands(click.Group):
+    """The group of subcommands, each imported only when it is used."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return [name for name in COMMANDS if importlib.util.find_spec(f"{__name__}.{name}")]
 

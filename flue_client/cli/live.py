@@ -28,6 +28,8 @@ def live_display(screen: TextIO, *, resumable: bool = True) -> Iterator[events.L
 
 
 class _LiveDisplay:
+    """A listener that prints finished steps and redraws the open ones."""
+
     def __init__(self, console: Console, resumable: bool) -> None:
         self._lines = LineDisplay(
             lambda line, style: console.print(Text(line, style), soft_wrap=True),

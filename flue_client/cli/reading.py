@@ -21,6 +21,8 @@ def line_editor() -> Callable[[], Awaitable[str | None]]:
     secrets.add_environment(os.environ)
 
     class RedactedHistory(FileHistory):
+        """The file of typed messages, without the secrets in them."""
+
         def store_string(self, string: str) -> None:
             super().store_string(secrets.redact(string))
 

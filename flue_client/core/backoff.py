@@ -17,7 +17,7 @@ class Backoff:
     """How many pauses there are. `None` is no limit."""
 
     def pauses(self) -> Iterator[float]:
-        """Each is up to a quarter shorter, so that callers who failed together spread out."""
+        """Yield the pauses, each up to a quarter shorter so that callers spread out."""
         pause = self.first
         for _ in count() if self.retries is None else range(self.retries):
             yield pause * random.uniform(0.75, 1)

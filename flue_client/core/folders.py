@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 def home() -> Path:
-    """For what must last: records, conversations, answers, and what `flue undo` needs."""
+    """The folder for what must last: records, conversations, and what `flue undo` needs."""
     if chosen := os.environ.get("FLUE_HOME"):
         return Path(chosen).expanduser().absolute()
     import platformdirs
@@ -15,7 +15,7 @@ def home() -> Path:
 
 
 def cache_home() -> Path:
-    """For what can be made again: copies of checkouts, saved set-ups and package caches."""
+    """The folder for what can be made again: copies, saved set-ups and package caches."""
     import platformdirs
 
     return platformdirs.user_cache_path("flue-client").resolve()

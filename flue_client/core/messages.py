@@ -12,22 +12,30 @@ _IMAGE_TOKENS = 1600
 
 
 class TextBlock(TypedDict):
+    """Text from the user or the model."""
+
     type: Literal["text"]
     text: str
 
 
 class ImageSource(TypedDict):
+    """The bytes of an image, in base64."""
+
     type: Literal["base64"]
     media_type: str
     data: str
 
 
 class ImageBlock(TypedDict):
+    """An image that is shown to the model."""
+
     type: Literal["image"]
     source: ImageSource
 
 
 class ToolCall(TypedDict):
+    """The model's request to run one of flue's tools."""
+
     type: Literal["tool_use"]
     id: str
     name: str
@@ -35,6 +43,8 @@ class ToolCall(TypedDict):
 
 
 class ToolResult(TypedDict):
+    """The answer to a `ToolCall`."""
+
     type: Literal["tool_result"]
     tool_use_id: str
     content: "str | list[Block]"
@@ -51,12 +61,16 @@ class ServerToolCall(TypedDict):
 
 
 class ServerToolResult(TypedDict):
+    """The answer to a `ServerToolCall`."""
+
     type: Literal["web_search_tool_result", "web_fetch_tool_result"]
     tool_use_id: str
     content: Any
 
 
 class ThinkingBlock(TypedDict):
+    """The model's reasoning, which is sent back unchanged."""
+
     type: Literal["thinking", "redacted_thinking"]
 
 
@@ -72,6 +86,8 @@ Block = (
 
 
 class Message(TypedDict):
+    """One turn of a conversation."""
+
     role: Role
     content: list[Block]
 

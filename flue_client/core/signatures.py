@@ -51,7 +51,7 @@ class Returns:
             self.adapter = TypeAdapter(Any)
 
     def checked(self, value: Any, source: str) -> Any:
-        """`value`, if a resumed run would get the same back."""
+        """Return `value`, or raise if a resumed run would not get the same back."""
         with contextlib.suppress(ValueError):
             stored = self.adapter.dump_json(value, by_alias=True, round_trip=True, warnings=False)
             if self.adapter.validate_json(stored) == value:
@@ -76,7 +76,7 @@ class LeanSchema(GenerateJsonSchema):
 
 
 def _resolved(parameter: inspect.Parameter, function: Callable[..., Any], name: str) -> Any:
-    """One parameter's type, so that a name imported only for type checkers troubles no other."""
+    """Resolve one annotation alone, since another may name a type that is not imported."""
     annotation = parameter.annotation
     if annotation is parameter.empty:
         plain = isinstance(parameter.default, bool | int | float | str)

@@ -11,7 +11,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def plain(text: str) -> str:
-    """Nothing in the result can move a cursor, set a title or change a colour."""
+    """Remove whatever could move a cursor, set a title or change a colour."""
     return _CONTROL.sub("", _SEQUENCE.sub("", text))
 
 

@@ -35,7 +35,7 @@ class Usage:
 
 
 def usage_from(counts: dict[str, Any]) -> Usage:
-    """From the `usage` of a reply in Anthropic's protocol."""
+    """Convert the `usage` of a reply in Anthropic's protocol."""
     return Usage(
         requests=1,
         input_tokens=counts.get("input_tokens") or 0,

@@ -6,10 +6,14 @@ from pydantic import BaseModel, ConfigDict, Field
 
 
 class Model(BaseModel):
+    """The base of these models, which cannot be changed."""
+
     model_config = ConfigDict(frozen=True, defer_build=True)
 
 
 class Authored(Model):
+    """Text that somebody wrote on GitHub."""
+
     author: str
     """`ghost` for a deleted account."""
     role: str
@@ -23,22 +27,30 @@ class Authored(Model):
 
 
 class Comment(Authored):
+    """A comment on an issue or a pull request."""
+
     id: int
     created_at: datetime
 
 
 class InlineComment(Comment):
+    """A review comment on a line of a pull request's diff."""
+
     path: str
     line: int | None
     """`None` once the line has left the diff."""
 
 
 class Review(Authored):
+    """A submitted review of a pull request."""
+
     state: str
     commit: str | None
 
 
 class Thread(Authored):
+    """What issues and pull requests have in common."""
+
     number: int
     title: str
     state: str
@@ -49,10 +61,14 @@ class Thread(Authored):
 
 
 class IssueSummary(Thread):
+    """An issue as a list or a search shows it."""
+
     comment_count: int
 
 
 class Issue(IssueSummary):
+    """An issue with its comments."""
+
     is_pull: bool
     comments: list[Comment]
     note: str | None = None
@@ -60,6 +76,8 @@ class Issue(IssueSummary):
 
 
 class PullSummary(Thread):
+    """A pull request as a list shows it."""
+
     draft: bool
     merged: bool
     base: str
@@ -69,6 +87,8 @@ class PullSummary(Thread):
 
 
 class ChangedFile(Model):
+    """A file that a pull request changes."""
+
     path: str
     status: str
     additions: int
@@ -76,6 +96,8 @@ class ChangedFile(Model):
 
 
 class Pull(PullSummary):
+    """A pull request with its diff, comments and reviews."""
+
     files: list[ChangedFile]
     diff: str
     comments: list[Comment]
@@ -86,11 +108,15 @@ class Pull(PullSummary):
 
 
 class Label(Model):
+    """One of the repository's labels."""
+
     name: str
     description: str
 
 
 class FailedJob(Model):
+    """An Actions job that failed, with an excerpt of its log."""
+
     workflow: str
     name: str
     url: str
@@ -128,6 +154,8 @@ class Opened(Model):
 
 
 class Pushed(Model):
+    """What a push has put on a branch."""
+
     branch: str
     sha: str
     files: list[str]
@@ -136,6 +164,8 @@ class Pushed(Model):
 
 
 class Checkout(Model):
+    """The commit that the workspace was moved to."""
+
     sha: str
     branch: str | None
     """The branch of this repository that it is the tip of: `None` for a fork, tag or commit."""

@@ -25,6 +25,8 @@ _FILE = "state.json"
 
 @dataclass(frozen=True)
 class StoredState:
+    """A workflow's state as GitHub has it, with the version that a save must replace."""
+
     values: dict[str, Any]
     version: str | None
     """`None` until the first save."""

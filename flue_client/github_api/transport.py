@@ -37,6 +37,8 @@ _CHUNK_BYTES = 64 * 1024
 
 @dataclass(frozen=True)
 class ApiResponse:
+    """A reply from GitHub's API, read whole."""
+
     status: int
     headers: dict[str, str]
     """With names in lower case."""

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 
 def is_one_of(field: str, values: Iterable[str]) -> str:
-    """With no values it is empty, which stands for no test."""
+    """A test that a field has one of the values. With no values it is empty: no test."""
     return any_of(f"{field} == {quoted(value)}" for value in values)
 
 

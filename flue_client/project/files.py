@@ -12,7 +12,7 @@ MAX_YAML_DEPTH = 50
 
 
 def read_project_file(root: Path, name: str | PurePath) -> str:
-    """A text file of the checkout, unless a link would lead the reader astray."""
+    """Read a text file of the checkout, unless a link leads to one that is private."""
     check_links(root, root / name)
     return read_text(root / name, str(name))
 

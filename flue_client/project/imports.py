@@ -29,7 +29,7 @@ def unsealed_path() -> list[str]:
 
 
 class _Scope:
-    """Runs may overlap in one process, so the last one to end puts the import system back."""
+    """The changes to the import system, which the last of a process's runs takes back."""
 
     users = 0
     saved: tuple[list[str], list[Any], list[Any]]
@@ -83,7 +83,7 @@ def _check_code_links(root: Path) -> None:
 
 
 class _NoCacheLoader(SourceFileLoader):
-    """Leaves no __pycache__ in the checkout, and trusts none."""
+    """A loader that neither writes nor reads a __pycache__ in the checkout."""
 
     def get_code(self, fullname: str) -> Any:
         return self.source_to_code(self.get_data(self.path), self.path)
@@ -136,7 +136,7 @@ def _is_sealed(finder: Any, root: Path) -> bool:
 
 
 class _SealedFinder:
-    """Each build tool has its own kind of editable finder, so they are judged by what they find."""
+    """Wraps an editable install's finder, and hides what it finds in the checkout."""
 
     def __init__(self, inner: Any, root: Path) -> None:
         self.inner = inner

@@ -34,7 +34,7 @@ def workflow_name(path: Path) -> str:
 
 
 def workflow_files(root: Path) -> dict[str, Path]:
-    """By name. Files that begin with `_` or `test_` are not workflows."""
+    """The workflows' files by name, without those that begin with `_` or `test_`."""
     folder = root / WORKFLOWS_FOLDER
     found: dict[str, Path] = {}
     for path in sorted([*folder.glob("*.py"), *folder.glob("*/workflow.py")]):
@@ -49,7 +49,7 @@ def workflow_files(root: Path) -> dict[str, Path]:
 
 
 def find_workflow(root: Path, name: str) -> Path:
-    """`name` is a workflow's name, or the path of its file or folder."""
+    """Find a workflow by its name, or by the path of its file or folder."""
     if name.endswith(".py") or "/" in name:
         for path in (Path(name), root / name, root / WORKFLOWS_FOLDER / name):
             if (file := path / "workflow.py" if path.is_dir() else path).is_file():

@@ -67,6 +67,8 @@ def _all_or_some(value: Any) -> bool | list[str]:
 
 
 class _Section(BaseModel):
+    """The base of each group of settings. It refuses unknown keys."""
+
     model_config = ConfigDict(
         extra="forbid", frozen=True, coerce_numbers_to_str=True, defer_build=True
     )
@@ -140,7 +142,7 @@ def load_settings(
     flags: Mapping[str, Any] | None = None,
     environ: Mapping[str, str] = os.environ,
 ) -> Settings:
-    """Every layer is checked, so that a fault is named even while a higher layer hides it."""
+    """Merge the layers of settings. Each is checked, even where a higher one hides it."""
     given = _from_file(root)
     given += [(key, value, f"{workflow_file}: config") for key, value in (workflow or {}).items()]
     for key in Settings.model_fields:
@@ -174,7 +176,7 @@ def load_dotenv(root: Path) -> dict[str, str]:
 
 
 def _first_bad_line(env_text: str) -> int | None:
-    """Only dotenv's internal parser tells. If that changes, dotenv warns of the line instead."""
+    """Find a bad line with dotenv's internal parser. Without that, dotenv only warns."""
     with suppress(ImportError, AttributeError, TypeError):
         from dotenv.parser import parse_stream
 

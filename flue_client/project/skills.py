@@ -22,6 +22,8 @@ _FIELD = re.compile(r"^([\w-]+)[ \t]*:[^\S\n]*(.*?)[ \t]*$", re.MULTILINE)
 
 @dataclass(frozen=True)
 class Skill:
+    """One Markdown file under .agents/skills/."""
+
     path: PurePosixPath
     """From the repository's root."""
     text: str
@@ -52,6 +54,8 @@ class Skill:
 
 
 class Skills:
+    """All the skills of a repository."""
+
     def __init__(self, root: Path) -> None:
         self.files: dict[str, Skill | ConfigError] = {}
         """By path under the skills folder. A file that cannot be read fails only its own users."""
@@ -80,7 +84,7 @@ class Skills:
         return {folder: skill for (folder, _, name), skill in parts if name.lower() == "skill.md"}
 
     def get(self, name: str) -> Skill:
-        """`triage` is that folder's SKILL.md; `triage/diagnose.md` is that file."""
+        """Find a skill: `triage` is that folder's SKILL.md, and `triage/diagnose.md` that file."""
         key = PurePosixPath(name).as_posix().removeprefix(f"{SKILLS_FOLDER}/")
         found = self.named.get(key) or self.files.get(key) or self.files.get(f"{key}.md")
         found = found or self._by_declared_name(key)

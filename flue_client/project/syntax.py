@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 def syntax_nodes(path: Path, root: Path, seen: set[Path]) -> list[ast.AST]:
-    """Those of the file, and of the files in .flue/ that it imports. Each is added to `seen`."""
+    """The nodes of a file and of its imports in .flue/. Each file is added to `seen`."""
     return [node for tree in _trees(path, root, seen) for node in ast.walk(tree)]
 
 
@@ -36,7 +36,7 @@ def github_calls(nodes: list[ast.AST]) -> set[str]:
 
 
 def model_arguments(nodes: list[ast.AST]) -> Iterator[ast.expr]:
-    """Other libraries have a `model=` too, so only that of flue's own calls counts."""
+    """The `model=` arguments of flue's own calls. Other libraries have them too."""
     for call in (node for node in nodes if isinstance(node, ast.Call)):
         name = last_name(call.func)
         if name in ("skill", "prompt", "session", "stream", "use_model"):

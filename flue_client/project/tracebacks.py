@@ -11,7 +11,7 @@ _MACHINERY = (str(Path(__file__).parents[1]), str(Path(asyncio.__file__).parent)
 
 
 def describe(error: BaseException) -> str:
-    """One sentence."""
+    """The error in one sentence."""
     if isinstance(error, BaseExceptionGroup):
         return describe(error.exceptions[0])
     if known := as_flue_error(error):
@@ -34,7 +34,7 @@ def location(error: BaseException, root: Path) -> str | None:
 
 
 def user_traceback(error: BaseException) -> str:
-    """All frames where none is the user's, since the fault is then ours."""
+    """A traceback of the user's frames; or of all, if the fault is in none of theirs."""
     report = traceback.TracebackException.from_exception(error)
     pending = [report] if _own(report.stack) or report.exceptions else []
     while pending:

@@ -56,7 +56,7 @@ class EventType:
 
     @property
     def fields(self) -> set[str]:
-        """Those by which a payload that came without its name is recognised."""
+        """The fields by which a payload that came without its event's name is recognised."""
         return set(filter(None, (self.thread, self.remark, self.check, *self.other_fields)))
 
 
@@ -152,10 +152,14 @@ class Trigger:
 
 
 class IssueTrigger(Trigger):
+    """What `on.issue` returns."""
+
     kind = "issue"
 
 
 class PullRequestTrigger(Trigger):
+    """What `on.pull_request` returns."""
+
     kind = "pull_request"
 
     def event_names(self, *, forks: bool) -> list[str]:
@@ -168,6 +172,8 @@ class PullRequestTrigger(Trigger):
 
 
 class CommentTrigger(Trigger):
+    """What `on.comment` returns."""
+
     kind = "comment"
 
     def matches(self, event: ParsedEvent) -> bool:
@@ -195,6 +201,8 @@ class CommentTrigger(Trigger):
 
 @dataclass(frozen=True)
 class CheckFailureTrigger(Trigger):
+    """What `on.check_failure` returns."""
+
     kind = "check_failure"
 
     workflows: tuple[str, ...] = ()
@@ -237,10 +245,14 @@ class CheckFailureTrigger(Trigger):
 
 
 class DispatchTrigger(Trigger):
+    """What `on.dispatch` returns."""
+
     kind = "dispatch"
 
 
 class ScheduleTrigger(Trigger):
+    """What `on.schedule` returns."""
+
     kind = "schedule"
 
     def matches(self, event: ParsedEvent) -> bool:

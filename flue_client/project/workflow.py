@@ -47,6 +47,8 @@ class NotAWorkflow(ConfigError):
 
 @dataclass(frozen=True)
 class Workflow:
+    """A loaded workflow: its `run` function, and what its file declares."""
+
     name: str
     path: Path
     root: Path
@@ -64,7 +66,7 @@ class Workflow:
 
     @property
     def arguments(self) -> dict[str, FieldInfo]:
-        """By the name that a caller uses."""
+        """The workflow's arguments, by the name that a caller uses."""
         fields = (self._bundle or self.parameters.model).model_fields
         return {field.alias or name: field for name, field in fields.items()}
 
@@ -80,7 +82,7 @@ class Workflow:
         return load_settings(self.root, workflow=self.config, workflow_file=self.file, flags=flags)
 
     def validate(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        """The keyword arguments for `run`."""
+        """Check the given values, and return the keyword arguments for `run`."""
         known, bundle = self.arguments, self._bundle
         open_ended = bundle and bundle.model_config.get("extra") == "allow"
         for name in () if open_ended else given.keys() - known.keys():
@@ -126,7 +128,7 @@ class Workflow:
 
 
 def load_user_file(path: Path, root: Path) -> ModuleType:
-    """Call this, like `load_workflow`, inside `project_imports(root)`."""
+    """Import a workflow's or an agent's file. Call it inside `project_imports(root)`."""
     try:
         return load_module(path)
     except (Exception, SystemExit) as error:

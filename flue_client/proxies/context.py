@@ -10,6 +10,8 @@ from flue_client.project.protected import ProtectedPaths
 
 
 class ProxyContext(NamedTuple):
+    """The parts of a run that its proxies use."""
+
     gate: Gate
     events: Events
     key: str

@@ -73,6 +73,8 @@ class Proxy:
 
 @dataclass(frozen=True)
 class GitHubProxy:
+    """What `github()` returns: a proxy for GitHub's API and git."""
+
     policy: Policy | None
     token: str | None = field(repr=False)
     name = "github"
@@ -83,6 +85,8 @@ class GitHubProxy:
 
 @dataclass(frozen=True)
 class AnthropicProxy:
+    """What `anthropic()` returns: a proxy for the Messages API."""
+
     policy: Policy
     api_key: str | None = field(repr=False)
     name = "anthropic"

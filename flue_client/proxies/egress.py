@@ -19,6 +19,8 @@ _REPLACED_HEADERS = ("host:", "connection:", "keep-alive:", "proxy-")
 
 @dataclass(frozen=True)
 class _Destination:
+    """The host and port that a command asks to reach."""
+
     host: str
     port: int
     head: bytes | None

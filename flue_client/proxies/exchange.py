@@ -43,6 +43,8 @@ def json_answer(status: int, value: object) -> WholeReply:
 
 
 class Exchange:
+    """A request from the sandbox, with the means to answer it."""
+
     def __init__(self, request: web.BaseRequest, path: Segments, body: IO[bytes]) -> None:
         self.method = request.method
         self.host = request.host.lower().partition(":")[0]

@@ -17,6 +17,8 @@ _NOT_KEPT = {"message": "An earlier attempt made this write, and its reply was o
 
 
 class GenericService(Service):
+    """Relays the requests that a `Proxy`'s policy allows, with its headers added."""
+
     def __init__(self, proxy: Proxy, context: ProxyContext) -> None:
         super().__init__(proxy.name, context)
         self._target = proxy.target.rstrip("/")

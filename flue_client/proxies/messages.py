@@ -31,6 +31,8 @@ _OWN_PROXY = "declare a `Proxy` for the Anthropic API, which the budget does not
 
 
 class AnthropicService(Service):
+    """Relays commands' requests to the Messages API, and counts their cost."""
+
     def __init__(self, proxy: AnthropicProxy, context: ProxyContext) -> None:
         super().__init__(proxy.name, context)
         self._policy = proxy.policy

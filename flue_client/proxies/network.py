@@ -26,7 +26,9 @@ _AZURE_HOST = ip_address("168.63.129.16")
 
 
 @dataclass(frozen=True)
-class _Entry:
+class _AllowedHost:
+    """One host or range of addresses that `network:` allows."""
+
     host: str | IPv4Network | IPv6Network
     port: int | None = None
 
@@ -76,21 +78,21 @@ def line_for(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
-def _entries(line: str, setting: str) -> list[_Entry]:
+def _entries(line: str, setting: str) -> list[_AllowedHost]:
     text = line.strip().lower()
     if text in PRESETS:
         ports = (None,) if text == "public" else _WEB_PORTS
-        return [_Entry(host, port) for host in PRESETS[text] for port in ports]
+        return [_AllowedHost(host, port) for host in PRESETS[text] for port in ports]
     parts = _WITH_PORT.fullmatch(text)
     host = (parts["six"] or parts["host"]).removesuffix(".") if parts else text
     port = int(parts["port"]) if parts and parts["port"] else None
     if port is not None and not 0 < port < 65536:
         raise ConfigError(f"{setting}: the port in {line!r} must be from 1 to 65535.")
     with suppress(ValueError):
-        return [_Entry(ip_network(host, strict=False), port)]
+        return [_AllowedHost(ip_network(host, strict=False), port)]
     if host == "localhost":
         loopback = (ip_network("127.0.0.1"), ip_network("::1"))
-        return [_Entry(host, port), *(_Entry(address, port) for address in loopback)]
+        return [_AllowedHost(host, port), *(_AllowedHost(address, port) for address in loopback)]
     if not _HOST_NAME.fullmatch(host):
         raise ConfigError(
             f"{setting}: {line!r} is not a preset, host or address; "
@@ -98,4 +100,4 @@ def _entries(line: str, setting: str) -> list[_Entry]:
         )
     if "." not in host and port is None:
         raise ConfigError(f"{setting}: there is no preset {line!r}{nearest(host, PRESETS)}")
-    return [_Entry(host, port)]
+    return [_AllowedHost(host, port)]

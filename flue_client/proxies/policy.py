@@ -19,6 +19,8 @@ UNREADABLE: Any = object()
 
 @dataclass(frozen=True)
 class Push:
+    """A push to one ref, as a policy judges it."""
+
     ref: str
     deletes: bool = False
     to_default: bool = False
@@ -143,6 +145,8 @@ class Rule:
 
 @dataclass(frozen=True)
 class Decision:
+    """A policy's answer to a request."""
+
     allowed: bool
     rule: Rule | None = None
     """The rule that decided, or `None` where the base level did."""
@@ -154,6 +158,8 @@ class Decision:
 
 @dataclass(frozen=True, init=False)
 class Policy:
+    """A base level of access, with the rules that allow more or less."""
+
     base: Level
     allow: tuple[Rule, ...]
     deny: tuple[Rule, ...]

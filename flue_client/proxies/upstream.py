@@ -23,6 +23,8 @@ _REROUTING = ("proxy-", "x-forwarded-", "x-http-method", "x-method-", "x-origina
 
 @dataclass(frozen=True)
 class UpstreamCall:
+    """A request to the real service."""
+
     method: str
     url: str
     headers: Mapping[str, str] = field(default_factory=dict)
@@ -31,6 +33,8 @@ class UpstreamCall:
 
 @dataclass(frozen=True)
 class UpstreamReply:
+    """The real service's reply, whose body is still arriving."""
+
     status: int
     headers: dict[str, str]
     """With names in lower case."""

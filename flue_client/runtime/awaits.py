@@ -43,6 +43,8 @@ class UnawaitedCall(Coroutine[Any, Any, Any]):
 
 
 class Awaits:
+    """Tracks the calls on a run's clients, to find those that nobody awaits."""
+
     def __init__(self, root: Path) -> None:
         self._root = root
         self._pending: dict[object, tuple[str, str, int]] = {}
@@ -66,7 +68,7 @@ class Awaits:
 
     @contextmanager
     def explaining(self) -> Iterator[None]:
-        """Using a call's result without awaiting it fails obscurely; name the real cause."""
+        """Replace the obscure error from using an unawaited call with one that names it."""
         try:
             yield
         except Exception as error:
@@ -76,7 +78,7 @@ class Awaits:
         self.check(at_end=True)
 
     async def cancel_stragglers(self) -> None:
-        """When one call of a `gather` fails, the others would go on spending."""
+        """Cancel the calls still under way, which would go on spending after a failure."""
         if tasks := {*self._busy} - {asyncio.current_task()}:
             for task in tasks:
                 task.cancel()

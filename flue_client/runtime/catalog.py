@@ -17,7 +17,7 @@ Catalog = dict[str, list[Entry]]
 
 
 def read_catalog(root: Path) -> Catalog:
-    """List them by kind. Each entry has a `name` and an `error`, and more if that is `None`."""
+    """List a project's parts by kind. Each has a `name`, and an `error` or its details."""
     secrets = Secrets()
     secrets.add_environment(load_dotenv(root))
     secrets.add_environment(os.environ)

@@ -79,7 +79,7 @@ class FlueClient:
 
     @asynccontextmanager
     async def worktree(self) -> AsyncIterator[FlueClient]:
-        """A client on a private copy of the checkout as it is now."""
+        """A client on a private copy of the workspace as it is now."""
         from flue_client.runtime.map import check_worktree_allowed
 
         check_worktree_allowed()

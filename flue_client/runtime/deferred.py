@@ -27,6 +27,8 @@ def _is_tested(site_packages: Path) -> bool:
 
 
 class _DeferringFinder:
+    """Gives the SDK's packages the deferring loader, if its version is tested."""
+
     _tested = False
 
     def find_spec(self, name: str, *where: Any) -> ModuleSpec | None:
@@ -41,6 +43,8 @@ class _DeferringFinder:
 
 
 class _DeferringLoader(SourceFileLoader):
+    """Loads a package empty, and imports each name when it is asked for."""
+
     def exec_module(self, module: ModuleType) -> None:
         vars(module)["__getattr__"] = lambda name: self._attribute(module, name)
 

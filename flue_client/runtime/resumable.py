@@ -69,7 +69,7 @@ def _origin(store: Store, run_id: str) -> tuple[Path | None, str | None]:
 
 
 def _are_different_on_github(one: Path, other: Path) -> bool:
-    """A fork has the commits of its parent, so only their remotes tell them apart."""
+    """Compare two checkouts by their remotes, since a fork shares commits."""
     if one == other:
         return False
     first, second = RepositoryIdentity.of(one), RepositoryIdentity.of(other)

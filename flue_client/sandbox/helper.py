@@ -146,6 +146,8 @@ class Processes:
 
 
 class Helper:
+    """Serves the runner's requests inside the sandbox."""
+
     def __init__(self) -> None:
         self._processes = Processes()
         self._running: dict[int, int] = {}

@@ -35,6 +35,8 @@ _RENEW_SECONDS = 600
 
 
 class JobProcess:
+    """Does one job of the server's, and reports its events to the worker."""
+
     def __init__(self, settings: WorkerSettings, job: ServerJob) -> None:
         self._settings = settings
         self._job = job

@@ -29,6 +29,8 @@ _HEARTBEAT_SECONDS = 15
 
 
 class _AgentMessage(BaseModel):
+    """The body of a request to an agent."""
+
     model_config = ConfigDict(extra="forbid")
 
     input: str = Field(pattern=r"\S")

@@ -42,6 +42,8 @@ _PRUNE_SECONDS = 3600
 
 
 class QueueFull(FlueError):
+    """The server has as many waiting runs as it accepts."""
+
     def __init__(self, limit: int) -> None:
         super().__init__(f"The queue is full, with {limit} waiting; try again later.")
 

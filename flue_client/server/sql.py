@@ -113,6 +113,8 @@ class SqlStore(ABC):
 
 
 class _SQLite(SqlStore):
+    """The store in one SQLite file, with its locks in a folder beside it."""
+
     def __init__(self, file: Path) -> None:
         super().__init__()
         self._file = file

@@ -19,6 +19,8 @@ from flue_client.server.requests import HttpRefusal, answer, parse_object, read_
 
 @dataclass
 class Webhooks:
+    """Checks each delivery's signature, and queues the workflows that it triggers."""
+
     project: ServedProject
     queue: RunQueue
     secret: str

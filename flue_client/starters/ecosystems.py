@@ -38,6 +38,8 @@ _COMMENTS = {
 
 @dataclass(frozen=True)
 class Ecosystem:
+    """The settings that `flue init` suggests for one language or package manager."""
+
     network: list[str] = field(default_factory=list)
     setup: list[dict[str, object]] = field(default_factory=list)
     test: str | None = None

@@ -29,6 +29,8 @@ class _ScriptedModel(Protocol):
 
 @dataclass
 class FakeBatch:
+    """One submitted batch, and its results once it has ended."""
+
     id: str
     entries: list[Json]
     created: datetime = field(default_factory=lambda: datetime.now(UTC))

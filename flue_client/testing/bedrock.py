@@ -32,6 +32,8 @@ _ERROR_TYPES = {
 
 
 class FakeBedrock(FakeModel):
+    """A scripted model that speaks Amazon Bedrock's protocol."""
+
     stream_type = "application/vnd.amazon.eventstream"
     server_tools = ()
     too_long = "Input is too long for requested model."

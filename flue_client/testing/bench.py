@@ -21,6 +21,8 @@ from flue_client.testing.source import Source
 
 
 class Bench:
+    """What the `flue` fixture gives a test: it scripts the model and runs workflows."""
+
     def __init__(self, source: Source, github: FakeGitHub, folder: Path, records: Path) -> None:
         """All that it writes goes into `folder`. Paths of records start at `records`."""
         source.lend_to(github)

@@ -16,6 +16,8 @@ from urllib.parse import parse_qsl
 
 @dataclass(frozen=True)
 class Request:
+    """A request that a fake has received."""
+
     method: str
     path: str
     """As sent, still percent-encoded, without the query."""
@@ -30,6 +32,8 @@ class Request:
 
 @dataclass(frozen=True)
 class Response:
+    """A fake's answer to a request."""
+
     status: int = 200
     body: bytes | Iterable[bytes] = b""
     """An iterable is sent in chunks; by raising ConnectionAbortedError it cuts the connection."""
@@ -83,11 +87,13 @@ class FakeServer:
 
     def _converse(self, connection: socket.socket, address: tuple[str, int]) -> None:
         with connection, contextlib.suppress(OSError):
-            _Conversation(connection, address, self)
+            _ConnectionHandler(connection, address, self)
         self._connections.discard(connection)
 
 
-class _Conversation(BaseHTTPRequestHandler):
+class _ConnectionHandler(BaseHTTPRequestHandler):
+    """Serves one connection, by passing its requests to the fake."""
+
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 

@@ -6,6 +6,8 @@ from flue_client.testing.turns import Fault
 
 
 class FakeOllama(FakeModel):
+    """A scripted model that answers as Ollama does."""
+
     server_tools = ()
     too_long = ""  # It cuts the prompt, and answers.
 

@@ -15,6 +15,8 @@ _IMAGE = re.compile(r"data:(?P<media_type>image/\w+);base64,(?P<data>.+)")
 
 
 class FakeOpenAI(FakeModel):
+    """A scripted model that speaks OpenAI's Chat Completions."""
+
     too_long = "This model's maximum context length is {window} tokens."
     counts_tokens = True
     """Some compatible servers do not."""

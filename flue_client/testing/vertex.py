@@ -24,6 +24,8 @@ _STATUSES = {400: "INVALID_ARGUMENT", 401: "UNAUTHENTICATED", 429: "RESOURCE_EXH
 
 
 class FakeVertex(FakeModel):
+    """A scripted model that answers at Vertex AI's addresses."""
+
     server_tools = ("web_search_20250305",)
 
     def __enter__(self) -> Self:

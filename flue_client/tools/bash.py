@@ -1,3 +1,5 @@
+"""The `bash` tool, which runs a command in the sandbox."""
+
 from flue_client.core.errors import ShellError
 from flue_client.tools.base import ToolError
 from flue_client.workspace.workspace import Workspace

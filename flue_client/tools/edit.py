@@ -1,3 +1,5 @@
+"""The `edit` tool, which replaces one piece of a file."""
+
 import re
 
 from flue_client.tools.base import ToolError

@@ -1,3 +1,5 @@
+"""The `glob` tool, which lists files by a pattern."""
+
 import re
 
 from flue_client.tools.base import ToolError

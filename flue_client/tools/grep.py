@@ -1,3 +1,5 @@
+"""The `grep` tool, which searches files for a regular expression."""
+
 from flue_client.tools.base import ToolError
 from flue_client.tools.glob import pathspecs
 from flue_client.workspace.workspace import Workspace

@@ -116,7 +116,7 @@ class Log:
                     yield number
 
     def without_chatter(self, numbers: Iterable[int]) -> Iterator[int]:
-        """Leaves out passing tests, others' stack frames and the details of warnings."""
+        """Filter out passing tests, libraries' stack frames and the details of warnings."""
         in_warning = False
         for number in numbers:
             line = self._start(number)
@@ -126,7 +126,7 @@ class Log:
                 yield number
 
     def folded(self, numbers: Iterable[int]) -> Iterator[int]:
-        """Of a long run of lines that differ only in numbers, the first three and the last."""
+        """Cut each long run of lines that differ only in numbers to its first three and last."""
         for _, group in itertools.groupby(numbers, self._shape):
             run = list(group)
             yield from run if len(run) < 10 else run[:3] + run[-1:]
@@ -149,7 +149,7 @@ class Log:
         return range(start, end)
 
     def _gist(self, report: range) -> Iterator[int]:
-        """How it starts, and its first and last assertions with two lines after each."""
+        """A failure's start, and its first and last assertions with two lines after each."""
         telling = list(self.without_chatter(report))
         found = [at for at, number in enumerate(telling) if _ASSERTION.match(self._start(number))]
         yield from telling[: 2 if found else 6]

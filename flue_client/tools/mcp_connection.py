@@ -23,6 +23,8 @@ logging.getLogger("mcp").addHandler(logging.NullHandler())
 
 
 class MCPConnection:
+    """A client of one MCP server, which connects when it is first used."""
+
     def __init__(self, server: MCPServer, root: Path) -> None:
         self._server = server
         self._root = root

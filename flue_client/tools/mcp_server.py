@@ -57,5 +57,5 @@ class MCPServer:
             return []
 
     def __str__(self) -> str:
-        """Without the parts of a URL or command that could hold a secret."""
+        """The server's name, without the parts of a URL or command that could hold a secret."""
         return self.name or (urlsplit(self.url).hostname or "" if self.url else self.command[0])

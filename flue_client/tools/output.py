@@ -53,7 +53,7 @@ def _excerpt(log: Log, tests: bool, size: int) -> str:
     reported = {number for failure in failures for number in (*failure.lines, *failure.gist)}
     failures = [failure for failure in failures if not failure.repeated]
 
-    chosen = _Selection(log.lines, longest=max(LONGEST_LINE, size // len(log.lines)))
+    chosen = _Excerpt(log.lines, longest=max(LONGEST_LINE, size // len(log.lines)))
     chosen.add(everything[-2:], until=size)
     ending = telling(number for number in everything[-200:] if number not in reported)
     chosen.add(reversed(list(ending)), until=size * 0.2)
@@ -80,7 +80,7 @@ def _nearest_first(numbers: Iterable[int], to: list[int]) -> list[int]:
 
 
 def _surroundings(numbers: list[int], within: range) -> Iterator[int]:
-    """The first few get all of theirs; the others get the nearest lines first."""
+    """The lines around the given ones: all for the first few, then the nearest first."""
     nearby = itertools.chain(
         (number + distance for number in numbers[:3] for distance in _NEARBY),
         (number + distance for distance in _NEARBY for number in numbers[3:]),
@@ -88,7 +88,7 @@ def _surroundings(numbers: list[int], within: range) -> Iterator[int]:
     return (number for number in nearby if number in within)
 
 
-class _Selection:
+class _Excerpt:
     """The lines chosen for an excerpt, and their size in characters."""
 
     def __init__(self, lines: list[str], longest: int) -> None:

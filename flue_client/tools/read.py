@@ -1,3 +1,5 @@
+"""The `read` tool, which shows a page of a file, or an image."""
+
 from collections.abc import AsyncIterator
 
 from flue_client.models.images import SIGNATURE_BYTES, image_block, image_type
@@ -41,7 +43,7 @@ async def read(
 
 
 async def _lines(sandbox: Sandbox, path: str, chunk: bytes) -> AsyncIterator[bytes]:
-    """A chunk at a time, so that a huge file costs little memory."""
+    """Yield a file's lines, reading in chunks so that a huge one costs little memory."""
     position, unfinished = 0, b""
     while chunk:
         *lines, unfinished = (unfinished + chunk).split(b"\n")

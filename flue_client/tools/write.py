@@ -1,3 +1,5 @@
+"""The `write` tool, which creates or overwrites a file."""
+
 from flue_client.workspace.workspace import Workspace
 
 

@@ -13,6 +13,8 @@ DEFAULT_COMMENTS = 3
 
 
 class GitHubServiceBase(Service):
+    """The state that the GitHub proxy's handlers share."""
+
     def __init__(self, proxy: GitHubProxy, site: GitHubSite, context: ProxyContext) -> None:
         super().__init__(proxy.name, context)
         self.site = site

@@ -15,6 +15,8 @@ _COMMENT, _REPOSITORY = ("IssueComment",), ("Repository",)
 
 @dataclass(frozen=True)
 class _Equivalent:
+    """The REST request that does the same as a GraphQL mutation."""
+
     key: str
     """The input field that holds the target's id."""
     kinds: tuple[str, ...]

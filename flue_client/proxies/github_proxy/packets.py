@@ -12,6 +12,8 @@ _SHALLOW = re.compile(r"shallow [0-9a-f]{40,64}")
 
 @dataclass(frozen=True)
 class Update:
+    """One ref that a push asks to move."""
+
     old: str
     new: str
     ref: str

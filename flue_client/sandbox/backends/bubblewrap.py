@@ -36,6 +36,8 @@ _OTHERWISE = "or pass --sandbox docker:IMAGE, or --sandbox none to run on the ho
 
 
 class Bubblewrap(Backend):
+    """The back end that starts the helper under `bwrap`."""
+
     usage = "auto"
     spellings = ("auto", "bwrap", "bubblewrap", "default", "true", "yes", "on")
     program = "bwrap" if sys.platform == "linux" else None

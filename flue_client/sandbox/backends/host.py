@@ -11,6 +11,8 @@ from flue_client.sandbox.mounts import Mount
 
 
 class NoSandbox(Backend):
+    """The back end that starts the helper directly on the host."""
+
     usage = "none"
     spellings = ("none", "host", "local", "false", "no", "off", "null", "disabled")
     isolated = False

@@ -44,6 +44,8 @@ _STATUSES = {"A": "added", "D": "removed", "R": "renamed", "M": "modified", "T":
 
 @dataclass(frozen=True)
 class Commit:
+    """A commit, as `git log` describes it."""
+
     sha: str
     tree: str
     parents: str
@@ -57,6 +59,8 @@ class Commit:
 
 @dataclass(frozen=True)
 class FileChange:
+    """One file's part of a diff."""
+
     path: str
     previous_path: str
     status: str
@@ -73,6 +77,8 @@ class FileChange:
 
 
 class BareRepository:
+    """The git repository behind a fake one on GitHub."""
+
     def __init__(self, path: Path, default_branch: str) -> None:
         self.path = path
         for folder in ("objects", "refs", "hooks"):

@@ -72,6 +72,8 @@ class Post(Record):
 
 @dataclass(kw_only=True, eq=False)
 class FakeLabel(Record):
+    """A label of the fake repository."""
+
     prefix = "LA"
 
     name: str
@@ -81,6 +83,8 @@ class FakeLabel(Record):
 
 @dataclass(kw_only=True, eq=False)
 class FakeComment(Post):
+    """A comment on an issue or a pull request."""
+
     prefix = "IC"
 
     body: str
@@ -90,6 +94,8 @@ class FakeComment(Post):
 
 @dataclass(kw_only=True, eq=False)
 class FakeIssue(Post):
+    """An issue of the fake repository."""
+
     prefix = "I"
     scope: ClassVar[str] = "issues"
     """The permission that changing it takes."""
@@ -114,6 +120,8 @@ class FakeIssue(Post):
 
 @dataclass(kw_only=True, eq=False)
 class FakeReviewComment(Post):
+    """A comment on a line of a pull request's diff."""
+
     prefix = "PRRC"
 
     body: str
@@ -128,6 +136,8 @@ class FakeReviewComment(Post):
 
 @dataclass(kw_only=True, eq=False)
 class FakeReview(Post):
+    """A review of a pull request."""
+
     prefix = "PRR"
 
     number: int
@@ -138,6 +148,8 @@ class FakeReview(Post):
 
 @dataclass(kw_only=True, eq=False)
 class FakePull(FakeIssue):
+    """A pull request, which is an issue too, as on GitHub."""
+
     prefix = "PR"
     scope = "pull_requests"
 
@@ -164,6 +176,8 @@ class FakePull(FakeIssue):
 
 @dataclass(kw_only=True, eq=False)
 class FakeJob(Record):
+    """A job of an Actions run."""
+
     prefix = "CR"
 
     run_id: int
@@ -174,6 +188,8 @@ class FakeJob(Record):
 
 @dataclass(kw_only=True, eq=False)
 class WorkflowRun(Record):
+    """A run of an Actions workflow."""
+
     prefix = "WFR"
 
     name: str

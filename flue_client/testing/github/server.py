@@ -30,6 +30,8 @@ class Received(Request):
 
 @dataclass
 class _PlannedFault:
+    """A failure that a test has ordered for the requests that match."""
+
     method: str
     path: str
     response: Response | None

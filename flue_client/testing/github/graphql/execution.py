@@ -45,6 +45,8 @@ def serve(site: FakeSite, request: Request, token: Token | None) -> Response:
 
 
 class _Execution:
+    """The resolving of one GraphQL request."""
+
     def __init__(self, document: ast.DocumentNode, body: Json) -> None:
         self.errors: list[Json] = []
         self.fragments = {

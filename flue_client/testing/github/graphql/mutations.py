@@ -16,6 +16,8 @@ T = TypeVar("T")
 
 
 class Mutations:
+    """The fake's GraphQL mutations, for one caller."""
+
     def __init__(self, objects: Objects) -> None:
         self._objects = objects
         self._login = objects.token.login

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from importlib.machinery import FileFinder, ModuleSpec, SourceFileLoader
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, ClassVar
 
 from flue_client.project.links import check_links
 
@@ -33,7 +33,7 @@ class _Scope:
 
     users = 0
     saved: tuple[list[str], list[Any], list[Any]]
-    folders: list[Path]
+    folders: ClassVar[list[Path]] = []
 
 
 @contextmanager
@@ -144,8 +144,8 @@ class _SealedFinder:
 
     def find_spec(self, *arguments: Any, **options: Any) -> ModuleSpec | None:
         spec: ModuleSpec | None = self.inner.find_spec(*arguments, **options)
-        if spec is None:
-            return None
+        if spec is None or _is_user_code(spec.origin or ""):
+            return None  # Another loader, such as pytest's, would cache the project's code.
         places = [spec.origin or "", *(spec.submodule_search_locations or ())]
         paths = (place for place in places if place.startswith("/"))
         return None if any(_writable(path, self.root) for path in paths) else spec

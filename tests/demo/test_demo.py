@@ -51,7 +51,7 @@ def test_with_a_model_it_is_the_model_that_answers(project, model):
     report = {"comment": "Ask the waiter.", "labels": []}
     model.script(finish({"kind": "question", "searches": []}), finish(report))
 
-    done = project.flue("demo", "--model", "claude-haiku-5-5", "--sandbox", "none")
+    done = project.flue("demo", "--model", "claude-haiku-5-5")
 
     assert "Ask the waiter." in done.stdout
     assert "scripted" not in done.stderr
@@ -61,7 +61,7 @@ def test_with_a_model_it_is_the_model_that_answers(project, model):
 def test_a_failed_demo_offers_no_resume_of_its_deleted_run(project, model):
     model.script(finish({"kind": "question", "searches": []}), Fault(400))
 
-    done = project.flue("demo", "--model", "claude-haiku-5-5", "--sandbox", "none")
+    done = project.flue("demo", "--model", "claude-haiku-5-5")
 
     assert (done.returncode, len(model.requests)) == (1, 2)
     assert "--resume" not in done.stderr

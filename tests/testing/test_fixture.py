@@ -214,3 +214,12 @@ def test_a_run_leaves_nothing_in_the_users_folders(flue, tmp_path):
 
     assert "a" in changed_files(flue.run("work"))
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_module_that_pytest_would_rewrite_is_read_anew_and_not_cached(flue, monkeypatch):
+    monkeypatch.setattr("sys.dont_write_bytecode", False)
+    given(flue, "import smoke_test\nreturn smoke_test.COMMAND")
+    for command in ("make", "just"):
+        flue.github.commit("main", {".flue/lib/smoke_test.py": f"COMMAND = {command!r}"})
+        run = flue.run("work")
+        assert (run.result, run.diff) == (command, "")

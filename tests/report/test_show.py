@@ -44,7 +44,8 @@ async def test_a_run_is_shown_with_its_steps_writes_changes_and_result(project, 
         assert part in shown["steps"]
     assert "body Renamed it." in shown["writes"]
     assert "-# Widgets +# Gadgets" in shown["changes"]
-    assert (shown["result"], shown["log"]) == ("Result answer Renamed it.", "Log All posted")
+    assert shown["result"] == "Result answer Renamed it."
+    assert re.fullmatch(r"Log All posted Your checkout lacks .*`flue apply \S+` .*", shown["log"])
 
 
 async def test_all_run_text_stays_text(project, model, page):

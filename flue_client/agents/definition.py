@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import functools
 import inspect
 from collections.abc import Callable, Mapping
@@ -117,6 +116,8 @@ def find_agent(agents: Agents, name: str) -> Agent:
 
 def agent_instead(root: Path, name: str, missing: ConfigError) -> Agent:
     """The agent with a name that no workflow has; failing that, the more helpful error."""
+    import difflib
+
     agents = load_agents(root)
     broken = any(isinstance(found, ConfigError) for found in agents.values())
     likely = canonical(name) in agents or difflib.get_close_matches(name, agents)

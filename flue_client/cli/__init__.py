@@ -1,7 +1,6 @@
 """The `flue` command. Each module here that is named in `COMMANDS` has one `command`."""
 
 import importlib
-import importlib.util
 import sys
 
 import click
@@ -31,7 +30,7 @@ class _Commands(click.Group):
     """The group of subcommands, each imported only when it is used."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [name for name in COMMANDS if importlib.util.find_spec(f"{__name__}.{name}")]
+        return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
         if cmd_name not in COMMANDS:

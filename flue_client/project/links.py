@@ -7,9 +7,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from flue_client.core.credentials import is_credential
 from flue_client.core.errors import ConfigError
-from flue_client.git.host import HostGit
 
 _MOST_LINKS = 40
 
@@ -50,6 +48,8 @@ def check_links(root: Path, path: Path, *, for_secrets: bool = False) -> None:
 
 
 def _is_private(root: Path, link: Path, target: Path) -> bool:
+    from flue_client.core.credentials import is_credential
+
     name = target.relative_to(root)
     if ".git" in str(name).lower().split("/") or is_credential(f"{name}{'/' * target.is_dir()}"):
         return True
@@ -58,5 +58,7 @@ def _is_private(root: Path, link: Path, target: Path) -> bool:
 
 
 def _is_tracked(root: Path, path: Path) -> bool:
+    from flue_client.git.host import HostGit
+
     git = HostGit(work_tree=root, as_user=True)
     return bool(git.run("--literal-pathspecs", "ls-files", "--", str(path), check=False))

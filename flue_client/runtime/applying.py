@@ -52,20 +52,6 @@ async def undo_run(root: Path, name: str | None, events: Events) -> None:
             events.emit(event)
 
 
-async def finish_interrupted(root: Path, events: Events) -> None:
-    """Take back an application that was cut short, before anything reads the checkout."""
-    applications = Applications(root)
-
-    def take_back() -> list[str]:
-        with applications.exclusively() as names:
-            return names
-
-    for name in await in_thread(take_back) if applications.is_unfinished() else ():
-        run_id = name.partition(".")[0]
-        text = f"Applying or undoing {run_id} was cut short, and has been taken back."
-        events.emit(Note(text, warning=True))
-
-
 @asynccontextmanager
 async def _recorded(
     root: Path, name: str | None, events: Events

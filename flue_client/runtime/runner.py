@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 from flue_client.agents.instructions import as_json_values
 from flue_client.core.errors import ConfigError
-from flue_client.events import Events, RunFinished
+from flue_client.core.tasks import in_thread
+from flue_client.events import Events, Note, RunFinished
 from flue_client.project.imports import project_imports
 from flue_client.project.layout import find_root, find_workflow
 from flue_client.project.settings import load_dotenv, load_settings
 from flue_client.project.workflow import Workflow, load_workflow
-from flue_client.runtime.applying import finish_interrupted
 from flue_client.runtime.attempt import Attempt
 from flue_client.runtime.client import FlueClient
 from flue_client.runtime.context import open_run
@@ -27,6 +27,7 @@ from flue_client.runtime.inputs import (
     recorded_event,
 )
 from flue_client.runtime.options import RunOptions
+from flue_client.workspace.transaction import Applications
 
 if TYPE_CHECKING:
     from flue_client.agents.definition import Agent
@@ -61,7 +62,7 @@ async def open_project(options: RunOptions, events: Events) -> AsyncIterator[Pat
     for listener in options.listeners:
         events.listen(listener)
     root = find_root(Path(options.repo) if options.repo else None)
-    await finish_interrupted(root, events)
+    await _take_back_interrupted(root, events)
     events.secrets.add_environment(load_dotenv(root))
     events.secrets.add_environment(os.environ)
     with project_imports(root):
@@ -114,3 +115,17 @@ async def send_message(
         async with attempt.client() as flue:
             session = flue.session(given.get("id"), agent=agent, data=given.get("data"))
             attempt.returned(await session.prompt(given["message"], model=options.model))
+
+
+async def _take_back_interrupted(root: Path, events: Events) -> None:
+    """Take back an application that was cut short, before anything reads the checkout."""
+    applications = Applications(root)
+
+    def take_back() -> list[str]:
+        with applications.exclusively() as names:
+            return names
+
+    for name in await in_thread(take_back) if applications.is_unfinished() else ():
+        run_id = name.partition(".")[0]
+        text = f"Applying or undoing {run_id} was cut short, and has been taken back."
+        events.emit(Note(text, warning=True))

@@ -7,13 +7,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from flue_client.git.host import HostGit
 from flue_client.github.event import parse_event
 from flue_client.runtime.options import RunOptions
 from flue_client.runtime.record import read_record
 from flue_client.runtime.runner import run_workflow
 from flue_client.store.logs import FileStore
 from flue_client.testing.github import FakeGitHub, Webhook
-from flue_client.testing.github.git import BareRepository
 from flue_client.testing.offline import clean_environment, offline, why_no_sandbox
 from flue_client.testing.outcome import RunOutcome
 from flue_client.testing.script import Script
@@ -91,10 +91,9 @@ class Bench:
         return checkout
 
     def _diff(self, checkout: Path, start: str) -> str:
-        """With a git directory of our own, as the checkout's is the run's to change."""
-        git = BareRepository(Path(tempfile.mkdtemp(dir=self._folder)), "main")
-        git.borrow_from(self.github.git.path)
-        there = ("-C", str(checkout), "--work-tree=.")
+        """Compare in a git directory of our own, as the checkout's is the run's to change."""
+        folder = Path(tempfile.mkdtemp(dir=self._folder))
+        git = HostGit.create(folder, borrowed=[self.github.git.path / "objects"]).on(checkout)
         git.run("read-tree", start)
-        git.run(*there, "add", "--all")
-        return git.run(*there, "diff", "--cached", start)
+        git.run("add", "--all")
+        return git.run("diff", "--cached", start).decode(errors="replace")

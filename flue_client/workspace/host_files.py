@@ -28,6 +28,8 @@ _STANDARD_LIBRARY = f"{Path(os.__file__).parent}/"
 
 
 class _Watcher(NamedTuple):
+    """A checkout that is watched, and the function to tell when a file in it is opened."""
+
     prefix: str
     on_access: OnAccess
 

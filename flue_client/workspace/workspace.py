@@ -3,25 +3,24 @@
 import asyncio
 import contextvars
 import hashlib
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from flue_client.core.errors import ConfigError, FlueError
 from flue_client.core.keys import Keys
 from flue_client.core.shell import ShellResult
 from flue_client.core.tasks import in_thread, uninterrupted
-from flue_client.events import CheckoutFound, Note, OutputSaved, current_step
+from flue_client.events import CheckoutFound, Event, Note, OutputSaved, current_step
 from flue_client.git.refs import tips
 from flue_client.github_api.git_access import upstream_tips
 from flue_client.project.protected import ProtectedPaths
 from flue_client.sandbox.base import Sandbox
 from flue_client.workspace import diffs, start
-from flue_client.workspace.applying import Applier, left_behind
 from flue_client.workspace.bulk import overlay_changes
 from flue_client.workspace.catching_up import CatchUp
-from flue_client.workspace.file_plan import DEPENDENCY, NESTED
 from flue_client.workspace.history import MAIN
 from flue_client.workspace.listing import FileState
 from flue_client.workspace.opening import WorkspaceContext, WorkspaceParts
@@ -29,9 +28,12 @@ from flue_client.workspace.private_content import PrivateContent
 from flue_client.workspace.recorder import Placed
 from flue_client.workspace.versions import GIT, Changes, Versions, is_file, quoted
 
+if TYPE_CHECKING:
+    from flue_client.workspace.applying import Applier
+
 
 class Workspace:
-    """It is opened when a step first needs it, and in a replay never."""
+    """A client's files and sandbox. It opens when a step first needs it, and in a replay never."""
 
     baseline: str
     """The snapshot from which the run's changes are counted for publishing."""
@@ -192,11 +194,13 @@ class Workspace:
         protected = (
             ProtectedPaths(allowed=True) if self.context.applies_all else self.parts.protected
         )
-        apply = partial(self._applier().apply, changes, git, protected, from_start=is_first)
-        told = await in_thread(apply) if changes or self.context.history.attempts else []
+        told: list[Event] = []
+        if changes or self.context.history.attempts:
+            apply = partial(self._applier().apply, changes, git, protected, from_start=is_first)
+            told = await in_thread(apply)
         self._applied = (self._applied or {}) | {path: new for path, (_, new) in changes.items()}
         recorder.unapplied = {}
-        told += left_behind(await in_thread(self._thrown_away))
+        told += await in_thread(self._thrown_away)
         for event in () if self.context.applies_all else told:
             self.events.emit(event)
 
@@ -301,7 +305,9 @@ class Workspace:
         shown = {path: change for path, change in changes.items() if path not in ignored}
         return diffs.diff(shown, self.parts.contents) if shown else ""
 
-    def _applier(self) -> Applier:
+    def _applier(self) -> "Applier":
+        from flue_client.workspace.applying import Applier
+
         context = self.context
         upstream = partial(upstream_tips, context.repository)
         return Applier(context.root, context.run_id, context.history, self.parts.contents, upstream)
@@ -317,8 +323,8 @@ class Workspace:
             if applied.get(p, old) != new
         }
 
-    def _thrown_away(self) -> Mapping[str, Iterable[str]]:
-        """What commands have written that is in no change, and has not been reported yet."""
+    def _thrown_away(self) -> list[Event]:
+        """Report what commands have written that is in no change, unless that is done."""
         parts, tracker = self.parts, self.parts.recorder.tracker
         since = max(self._opened_at, parts.setup.ended_at)
         candidates = tracker.unfollowed - parts.filled.not_followed - self._reported
@@ -326,4 +332,9 @@ class Workspace:
         made = tracker.repositories - {f"{path}.git" for path in parts.filled.repositories}
         made = {path for path in made - self._reported if (tracker.top / path).exists()}
         self._reported |= written | made
-        return {DEPENDENCY: written, NESTED: made}
+        if not (written or made):
+            return []
+        from flue_client.workspace.applying import left_behind
+        from flue_client.workspace.file_plan import DEPENDENCY, NESTED
+
+        return left_behind({DEPENDENCY: written, NESTED: made})

@@ -6,7 +6,7 @@ from collections.abc import Container
 from pathlib import Path
 
 from flue_client.core.errors import ConfigError
-from flue_client.git.host import GitError, HostGit
+from flue_client.git.host import NO_PROGRAMS, GitError, HostGit
 
 _ABOUT_CONTENT = r"""core\.(filemode|symlinks|ignorecase|precomposeunicode|autocrlf|eol)
     | core\.sparsecheckout(cone)? | extensions\.(objectformat|partialclone)
@@ -40,7 +40,8 @@ class GitConfig:
             raise ConfigError(f"git cannot read its configuration: {error}") from None
         for origin, entry in zip(fields[::2], fields[1::2], strict=False):
             key, has_value, value = entry.partition("\n")
-            self._entries.append((origin, key, value if has_value else "true"))
+            if origin != "command line:" or f"{key}={value}" not in NO_PROGRAMS:
+                self._entries.append((origin, key, value if has_value else "true"))
 
     def get(self, name: str) -> str:
         return next((value for _, key, value in reversed(self._entries) if key == name), "")

@@ -15,7 +15,7 @@ from flue_client.core.errors import ConfigError, FlueError
 
 Input = str | bytes | IO[bytes]
 
-_NO_PROGRAMS = ("-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false")
+NO_PROGRAMS = ("-c", "core.hookspath=/dev/null", "-c", "core.fsmonitor=false")
 _UNATTENDED = {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C"}
 _NO_USER_SETTINGS = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 
@@ -74,7 +74,7 @@ class HostGit:
         data = os.fsencode(stdin) if isinstance(stdin, str | bytes) else None
         try:
             done = subprocess.run(
-                ["git", *_NO_PROGRAMS, *arguments],
+                ["git", *NO_PROGRAMS, *arguments],
                 cwd=self._folder,
                 env=self._environment(),
                 input=data,
@@ -93,7 +93,7 @@ class HostGit:
         """For commands that use the network, and so must end when they are cancelled."""
         pipe = asyncio.subprocess.PIPE
         process = await asyncio.create_subprocess_exec(
-            *("git", *_NO_PROGRAMS, *arguments),
+            *("git", *NO_PROGRAMS, *arguments),
             cwd=self._folder,
             env=self._environment(),
             stdin=pipe,

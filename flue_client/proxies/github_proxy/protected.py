@@ -46,7 +46,7 @@ async def refuse_protected_changes(
                     raise Forbidden(f"git push {update.ref}", f"it changes {min(paths)}", OPT_IN)
 
         async def check(refs: Sequence[str]) -> None:
-            options = ["--quiet", "--no-tags", "--no-auto-maintenance"]
+            options = ["--quiet", "--no-tags", "--update-head-ok", "--no-auto-maintenance"]
             options += ["--depth=100"] if Path(folder, "shallow").exists() else []
             await git.run_async(
                 "fetch", *options, url, f"+HEAD:{_DEFAULT}", *(f"+{r}:{r}" for r in refs)

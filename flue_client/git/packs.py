@@ -6,13 +6,14 @@ large repository, so packs are kept, each on top of the one before.
 
 import json
 import os
+import tempfile
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from flue_client.core.locks import locked
 from flue_client.git.host import PACK_OBJECTS, revisions
-from flue_client.git.repository import LocalRepository
+from flue_client.git.repository import LocalRepository, scratch_repository
 
 _MOST_PACKS = 24
 
@@ -32,19 +33,19 @@ def link_packs(
         depth = shallow.read_text() if shallow.exists() else ""
         before = _load(kept / "chain.json", depth)
         chain = _still_reached(repository, before, wanted)
+        for file in kept.glob("pack-*"):  # First, since git would not replace a damaged one.
+            if file.stem not in dict(chain):
+                file.unlink()
         for group in groups:
             known = {tip for _, tips in chain for tip in tips}
             if new := group - known:
                 chain.append((write_indexed_pack(repository, new, known, kept), sorted(new)))
         if chain != before:
-            (kept / "draft").write_text(json.dumps({"depth": depth, "packs": chain}))
+            stored = {"depth": depth, "packs": chain, "sizes": _sizes(kept)}
+            (kept / "draft").write_text(json.dumps(stored))
             (kept / "draft").replace(kept / "chain.json")
-        names = {name for name, _ in chain}
         for file in kept.glob("pack-*"):
-            if file.stem in names:
-                os.link(file, objects / "pack" / file.name)
-            else:
-                file.unlink()
+            os.link(file, objects / "pack" / file.name)
 
 
 def write_indexed_pack(
@@ -52,7 +53,10 @@ def write_indexed_pack(
 ) -> str:
     """Returns the pack's name."""
     arguments = [word for word in PACK_OBJECTS if word != "--stdout"]
-    name = repository.git.text(*arguments, f"{folder}/pack", stdin=revisions(wanted, known))
+    # Git drafts a pack among its own objects, and cannot move it to another file system.
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        git = scratch_repository(Path(scratch), repository).using(GIT_NO_LAZY_FETCH="1")
+        name = git.text(*arguments, f"{folder}/pack", stdin=revisions(wanted, known))
     if repository.config.promisor():  # Git then fetches what is missing, and does not fail.
         (folder / f"pack-{name}.promisor").touch()
     return f"pack-{name}"
@@ -61,11 +65,13 @@ def write_indexed_pack(
 def _load(file: Path, depth: str) -> list[tuple[str, list[str]]]:
     with suppress(OSError, ValueError, LookupError, TypeError):
         stored = json.loads(file.read_text())
-        chain = [(name, tips) for name, tips in stored["packs"]]
-        whole = all((file.parent / f"{name}.idx").exists() for name, _ in chain)
-        if whole and stored["depth"] == depth:
-            return chain
+        if stored["depth"] == depth and stored["sizes"] == _sizes(file.parent):
+            return [(name, tips) for name, tips in stored["packs"]]
     return []
+
+
+def _sizes(kept: Path) -> dict[str, int]:
+    return {file.name: file.stat().st_size for file in kept.glob("pack-*")}
 
 
 def _still_reached(

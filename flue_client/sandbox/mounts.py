@@ -161,6 +161,9 @@ def _settings_in(top: str) -> Iterator[str]:
         if is_personal:
             programs = prefix if Path(prefix) in map(Path, os.get_exec_path()) else f"{prefix}/bin"
             found += [file.path for file in _files(programs) if not _is_program(file)]
+            below = glob.glob("*/*", root_dir=programs, include_hidden=True)
+            secret = (name for name in below if "." in name and is_credential(name))
+            found += [f"{programs}/{name}" for name in (".git", *secret)]
         yield from (
             path for path in found if os.path.exists(path) and path == os.path.realpath(path)
         )

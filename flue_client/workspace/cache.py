@@ -23,6 +23,7 @@ def free_copy(name: str) -> Iterator[Path]:
     for number in itertools.count(1):
         if (held := try_lock(folder := cache_home() / "copies" / f"{name}-{number}")) is not None:
             try:
+                remove(folder / _SIZE)  # So that it is measured if this run is killed.
                 yield folder
             finally:
                 os.close(held)

@@ -2,17 +2,26 @@
 
 import os
 import shutil
-import sys
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from flue_client.core.credentials import PATTERNS, is_credential, is_tool_setting
+from flue_client.core.credentials import PATTERNS, is_tool_setting
 from flue_client.core.folders import name_for
 from flue_client.core.keys import digest
-from flue_client.core.trees import Entry, holder, make_way, remove, split_path, stamp
+from flue_client.core.trees import (
+    Entry,
+    holder,
+    is_within,
+    make_way,
+    outermost,
+    remove,
+    split_path,
+    stamp,
+)
 from flue_client.git import index
 from flue_client.git.host import HostGit, joined
 from flue_client.git.refs import resolve
@@ -21,7 +30,7 @@ from flue_client.project.protected import ProtectedPaths
 from flue_client.sandbox.base import INSIDE
 from flue_client.workspace.dependencies import is_dependency_folder
 from flue_client.workspace.kept_copy import KeptCopy
-from flue_client.workspace.layers import Hiding, Layer, Layers, find_hidden, is_large
+from flue_client.workspace.layers import Hiding, Layer, Layers, exceeds, find_hidden
 from flue_client.workspace.listing import (
     FileState,
     Listing,
@@ -35,9 +44,6 @@ from flue_client.workspace.private_git import PrivateGit, committed
 from flue_client.workspace.selection import MOST_COPIED_FILE_BYTES, GitStatus, Selection
 from flue_client.workspace.tracker import Tracker
 from flue_client.workspace.versions import version_of
-
-_TOOL_SETTINGS = Hiding(digest(PATTERNS), is_tool_setting)
-_ONLY_GIT = Hiding("git", lambda path: False)
 
 
 @dataclass
@@ -63,6 +69,13 @@ class Filled:
     private: dict[str, FileState] = field(default_factory=dict)
     """Those files and the ignored ones, as they were."""
 
+    def place_of(self, path: str) -> tuple[Path, str]:
+        """The top and the path at which the host finds what commands write to a file."""
+        overlays = {layer.path: layer for layer in self.overlaid}
+        if top := holder(path, overlays):
+            return overlays[top].state, "upper" + path.removeprefix(top)
+        return self.files, path
+
 
 @dataclass(frozen=True)
 class Filler:
@@ -73,11 +86,14 @@ class Filler:
     slot: Path
     git: HostGit
     """A scratch repository that can read the user's objects."""
-    algorithm: str
     layers: Layers
     included: list[str]
     protected: ProtectedPaths
     is_isolated: bool
+
+    @property
+    def algorithm(self) -> str:
+        return self.repository.config.algorithm if self.repository else "sha1"
 
     def from_commit(self, commit: str, branch: str | None) -> Filled:
         assert self.repository
@@ -86,15 +102,15 @@ class Filler:
         with ThreadPoolExecutor(1) as thread:
             dependencies = thread.submit(self._installed_dependencies, list(commits))
             copy = self._kept_copy(list(commits), settings)
-        label = " ".join(commit for _, commit in commits.values())
         indexes = {path: self.slot / f"index-{name_for(Path(path))}" for path in commits}
-        if not (copy.is_intact and copy.label == label and all(map(Path.exists, indexes.values()))):
-            afresh = not copy.label
+        wanted = digest([tip for _, tip in commits.values()])
+        if not (copy.is_intact and copy.label == wanted + _stamps(indexes.values())):
+            afresh = not copy.label.endswith(_stamps(indexes.values()))
             copy.forget_saved()
             for path, (repository, tip) in commits.items():
                 self._check_out(repository, tip, path, indexes[path], afresh)
             Tracker(copy.top, copy.listing, self.algorithm).list_all()
-            copy.save(label)
+            copy.save(wanted + _stamps(indexes.values()))
         filled = Filled(copy.top, copy.listing, self.slot / "objects", commit)
         for path, (repository, tip) in commits.items():
             private = self._private_git(repository, path)
@@ -114,9 +130,8 @@ class Filler:
         copy.mirror(self.root, selection.keep, selection.admit, self.algorithm)
         copy.save()
         filled = self._describe(copy.top, copy.listing, selection)
-        secrets = selection.linked_secrets() | {
-            p for p in selection.secret if p not in self.included
-        }
+        selection.secret |= selection.linked_secrets()
+        secrets = selection.secret - set(self.included)
         for path in secrets:
             forget(filled.listing, path)
             filled.private.pop(path, None)
@@ -127,7 +142,7 @@ class Filler:
                 hidden = [*selection.credentials, *secrets]
                 self._add_repository(filled, repository, path, hidden, also_reach)
         for path in selection.large:
-            self._add_large(filled, path, secrets)
+            self._add_large(filled, path, selection)
         self._add_thrown_away(filled, selection.dependencies)
         return filled
 
@@ -238,14 +253,13 @@ class Filler:
             Tracker(filled.files, filled.listing, self.algorithm).look(touched)
 
     def _can_set_aside(self, folder: Path) -> bool:
-        is_huge = partial(is_large, folder, sys.maxsize, MOST_COPIED_FILE_BYTES)
-        return self.layers.can_overlay(folder) or (self.is_isolated and is_huge())
+        return self.layers.can_overlay(folder) or (
+            self.is_isolated and exceeds(folder, MOST_COPIED_FILE_BYTES)
+        )
 
-    def _add_large(self, filled: Filled, path: str, secrets: set[str]) -> None:
-        def is_secret(name: str) -> bool:
-            return is_credential(f"{path}/{name}") or f"{path}/{name}" in secrets
-
-        source, hiding = self.root / path, Hiding(digest(sorted(secrets), PATTERNS), is_secret)
+    def _add_large(self, filled: Filled, path: str, selection: Selection) -> None:
+        source, name = self.root / path, digest(sorted(selection.secret), PATTERNS)
+        hiding = Hiding(name, lambda inner: selection.is_secret(f"{path}/{inner}"))
         if source.is_dir() and self.layers.can_overlay(source):
             filled.overlaid.append(self.layers.add(source, filled.files, path, hiding))
         elif source.is_dir():
@@ -258,9 +272,13 @@ class Filler:
         filled.not_followed.add(path)
 
     def _add_thrown_away(self, filled: Filled, dependencies: list[str]) -> None:
-        hidings = {path: _TOOL_SETTINGS for path in dependencies if not holder(path, self.included)}
-        for path, hiding in (hidings | dict.fromkeys(self.included, _ONLY_GIT)).items():
+        def hides(folder: str, name: str) -> bool:
+            return is_tool_setting(name) and not holder(f"{folder}/{name}", self.included)
+
+        for path in outermost([*dependencies, *self.included]):
             source = (self.root / path).resolve()
+            inner = [each for each in self.included if is_within(each, path)]
+            hiding = Hiding(digest(PATTERNS, inner), partial(hides, path))
             forget(filled.listing, path)
             if source.is_dir():
                 self.layers.add(source, filled.files, path, hiding)
@@ -308,6 +326,10 @@ def _submodules(
             found[f"{prefix}{path}/"] = inner, tip
             found |= _submodules(inner, tip, f"{prefix}{path}/")
     return found
+
+
+def _stamps(files: Iterable[Path]) -> str:
+    return digest([file.exists() and stamp(file.stat()) for file in files])
 
 
 def _content_settings(repository: LocalRepository) -> list[str]:

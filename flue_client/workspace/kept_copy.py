@@ -9,6 +9,8 @@ from flue_client.core.trees import Entry, copy_entry, entry_in, remove, stamp
 from flue_client.workspace.listing import STAMP, Listing, list_again, load_listing, save_listing
 from flue_client.workspace.versions import BULK, version_of
 
+_USUAL_MODE = 0o755
+
 
 class KeptCopy:
     """No command may be running on it while its methods are used."""
@@ -40,9 +42,13 @@ class KeptCopy:
         top = os.open(self.top, os.O_RDONLY)
 
         def take(entry: Entry) -> tuple[int, str] | None:
+            target = f"{self.top}/{entry.path}"
+            if entry.is_folder and f"{entry.path}/" in self.listing:
+                _set_mode(target, _USUAL_MODE, entry.status.st_mode & 0o777 | 0o700)
+                return None
             if not (entry.is_folder or admit(entry)):
                 return None
-            remove(target := f"{self.top}/{entry.path}")
+            remove(target)
             copy_entry(entry, target)
             if entry.is_folder or not (copy := entry_in(top, "", entry.path)):
                 return None
@@ -66,7 +72,7 @@ class KeptCopy:
         self._saved = {}
 
     def _remove_changes(self) -> None:
-        self.top.chmod(0o755)
+        self.top.chmod(_USUAL_MODE)
         pending = [""]
         for prefix in pending:
             folder, saved = f"{self.top}/{prefix}", self._saved.get(prefix, {})
@@ -76,10 +82,14 @@ class KeptCopy:
                 if state and state[STAMP] == stamp(status):
                     kept[name] = state
                 elif name in saved and not state and stat.S_ISDIR(status.st_mode):
-                    if status.st_mode & 0o700 != 0o700:
-                        os.chmod(folder + name, status.st_mode | 0o700)
+                    _set_mode(folder + name, stat.S_IMODE(status.st_mode), _USUAL_MODE)
                     kept[name] = None
                     pending.append(f"{prefix}{name}/")
                 else:
                     remove(folder + name)
             self.is_intact &= len(kept) == len(saved)
+
+
+def _set_mode(folder: str, present: int, wanted: int) -> None:
+    if present != wanted:
+        os.chmod(folder, wanted)

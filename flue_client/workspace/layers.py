@@ -6,6 +6,7 @@ top of an overlay can be neither removed nor renamed.
 
 import itertools
 import marshal
+import math
 import os
 import stat
 import time
@@ -47,11 +48,16 @@ class Layer:
     """Holds its upper folder, or its copy between runs."""
     is_overlay: bool
     hidden: frozenset[str] = frozenset()
+    purpose: str = ""
+    """What its copy is kept for."""
 
     @property
     def written(self) -> tuple[Path, str]:
         """The top and the path at which the host finds what commands write to it."""
         return (self.state, "upper") if self.is_overlay else (self.top, self.path)
+
+    def kept_copy(self) -> KeptCopy:
+        return KeptCopy(self.state / "copy", self.state / "manifest", self.purpose)
 
     def entries(self) -> Iterator[tuple[str, Entry]]:
         """What is in `written`, by its path within the layer."""
@@ -94,7 +100,8 @@ class Layers:
                 os.mknod(make_way(state / "upper", name), stat.S_IFCHR, 0)
             layer = Layer(source, top, path, state, True, frozenset(hidden))
         else:
-            copy = KeptCopy(state / "copy", state / "manifest", hiding.name if hiding else "")
+            layer = Layer(source, top, path, state, False, purpose=hiding.name if hiding else "")
+            copy = layer.kept_copy()
             copy.mirror(
                 source,
                 keep=lambda entry: not (hiding and entry.name == ".git"),
@@ -103,7 +110,6 @@ class Layers:
             copy.save()
             _describe(state, source, total_size(copy.listing))
             copy.top.rename(place)
-            layer = Layer(source, top, path, state, False)
         self.by_place[place] = layer
         return layer
 
@@ -133,7 +139,9 @@ class Layers:
             if layer.is_overlay:
                 remove(layer.state / "upper")
             elif entry and entry.is_folder:
+                place.chmod(0o700)
                 place.rename(layer.state / "copy")
+                layer.kept_copy()  # Which drops what commands wrote, so that its size holds.
 
     def close(self) -> int:
         """Put the copies away for the next run, and give their size."""
@@ -158,9 +166,13 @@ class Layers:
         return state
 
 
-def is_large(folder: Path, files: int = MOST_COPIED_FILES, size: int = MOST_COPIED_BYTES) -> bool:
+def is_large(folder: Path) -> bool:
+    return exceeds(folder, MOST_COPIED_BYTES, MOST_COPIED_FILES)
+
+
+def exceeds(folder: Path, size: int, files: float = math.inf) -> bool:
     totals = itertools.accumulate(entry.status.st_size for entry in walk(folder))
-    return any(count > files or total > size for count, total in enumerate(totals))
+    return any(count > files or total > size for count, total in enumerate(totals, start=1))
 
 
 def _describe(state: Path, source: Path, size: int) -> None:

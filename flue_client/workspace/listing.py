@@ -43,7 +43,7 @@ def list_again(
 ) -> Listing:
     """List what `keep` accepts below `source`.
 
-    `take` gets each new folder and each new or changed file. It gives the stamp and version to
+    `take` gets each folder and each new or changed file. It gives the stamp and version to
     note for a file, or None to leave it out.
     """
     listing: Listing = {"": {}}
@@ -52,8 +52,7 @@ def list_again(
         path, name, _, status = entry
         prefix = path.removesuffix(name)
         if entry.is_folder:
-            if f"{path}/" not in earlier:
-                take(entry)
+            take(entry)
             listing[prefix][name], listing[f"{path}/"] = None, {}
             continue
         state = earlier[prefix].get(name) if prefix in earlier else None

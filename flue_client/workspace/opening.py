@@ -2,8 +2,8 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, ExitStack
-from dataclasses import dataclass, field
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, ExitStack, suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Literal
@@ -13,7 +13,7 @@ from flue_client.core.folders import name_for
 from flue_client.core.locks import locked
 from flue_client.core.shell import ShellResult
 from flue_client.core.tasks import in_thread
-from flue_client.core.trees import entry_at, holder, make_way
+from flue_client.core.trees import entry_at, holder, make_way, remove
 from flue_client.events import Events, Note
 from flue_client.git.config import GitConfig
 from flue_client.git.host import HostGit
@@ -43,6 +43,7 @@ from flue_client.workspace.tracker import Tracker
 from flue_client.workspace.transaction import Applications
 
 Kind = Literal["commit", "checkout"]
+_FOR_ONE_RUN = ("home", "scratch", "caches", "objects", "host.git")
 
 
 @dataclass(frozen=True)
@@ -75,209 +76,201 @@ class WorkspaceContext:
     stub_for: Callable[[str], ShellResult | None]
 
 
-@dataclass
-class WorkspaceParts:
-    """All that an open workspace is made of. `prepare`, `fill` and `start` make it."""
+@dataclass(frozen=True)
+class WorkspaceFolder:
+    """A workspace's filled folder in flue's cache."""
 
     context: WorkspaceContext
     settings: Settings
-    parent: "WorkspaceParts | None"
-    """The workspace that this one is a worktree of."""
-    stack: AsyncExitStack
-    protected: ProtectedPaths = field(init=False)
-    filler: Filler = field(init=False)
-    filled: Filled = field(init=False)
-    contents: Contents = field(init=False)
-    bulk: Bulk = field(init=False)
-    sandbox: Sandbox = field(init=False)
-    recorder: Recorder = field(init=False)
-    setup: SetupRunner = field(init=False)
-    _caches: Layer | None = None
-    _in_use: ExitStack = field(default_factory=ExitStack)
+    is_in_place: bool
+    """Whether commands work in the user's own folder, which takes `--sandbox none`."""
+    protected: ProtectedPaths
+    filler: Filler
+    filled: Filled
+    contents: Contents
+    bulk: Bulk
+    caches: Layer | None
+    """The package caches, which only a sandbox has."""
 
-    @property
-    def is_isolated(self) -> bool:
-        return find_backend(self.settings.sandbox).isolated
-
-    @property
-    def is_in_place(self) -> bool:
-        """Whether commands work in the user's own folder, which takes `--sandbox none`."""
-        is_checkout = self.context.kind == "checkout" and self.context.applies
-        return is_checkout and not self.is_isolated and not self.parent
-
-    def prepare(self) -> None:
-        """Take a folder in flue's cache. This and `fill` block, and belong in a thread."""
-        context, root, repository = self.context, self.context.root, self.context.repository
-        if self.is_isolated and Path.home().resolve().is_relative_to(root):
-            raise ConfigError(f"{root} holds your home folder; run flue in a project's own folder.")
-        self.stack.push_async_callback(in_thread, self._close_folder)
-        kind = "worktree" if self.parent else "in-place" if self.is_in_place else context.kind
-        slot = self._in_use.enter_context(cache.free_copy(f"{name_for(root)}-{kind}"))
-        for name in ("home", "scratch", "objects", "host.git", "caches"):
-            make_way(slot, name).mkdir()
-        allowed = self.settings.allow_protected_changes
-        self.protected = (
-            self.parent.protected if self.parent else ProtectedPaths.of(root, repository, allowed)
-        )
-        git, algorithm = self._host_git(slot), repository.config.algorithm if repository else "sha1"
-        layers = Layers(slot / "layers", find_backend(self.settings.sandbox))
-        included = included_paths(root, self.settings.include)
-        self.filler = Filler(
-            root,
-            repository,
-            slot,
-            git,
-            algorithm,
-            layers,
-            included,
-            self.protected,
-            self.is_isolated,
-        )
-        self._in_use.callback(self._note_size)
-        self.bulk = Bulk(layers, slot / "clock")
-        places = [self._in_workspace, lambda path: (root, path)]
-        self.contents = Contents(
-            context.journal, context.events.secrets, algorithm, git, None, places
-        )
-
-    def fill(self) -> None:
-        context, filler, parent = self.context, self.filler, self.parent
-        if parent and not parent.is_in_place:
-            unfollowed = set(parent.recorder.tracker.unfollowed)
-            self.filled = filler.from_workspace(parent.filled, parent.filler.layers, unfollowed)
-        elif self.is_in_place:
-            self.filled = filler.in_place()
-        elif context.commit:
-            self.filled = filler.from_commit(context.commit, context.branch)
-        else:
-            with locked(Applications(context.root).folder, shared=True):  # Not half an applied run.
-                self.filled = filler.from_checkout(tips(context.history.start))
-        self.contents.commit = parent.contents.commit if parent else self.filled.commit
-        if self.is_isolated:
-            kept = cache.use_entry(self._in_use, "packages", name_for(context.root)) / "files"
-            kept.mkdir(exist_ok=True)
-            self._caches = filler.layers.add(kept, filler.slot, "caches")
-
-    async def start(self, name: str, shell_is_running: Callable[[], bool]) -> None:
-        """Start the sandbox on the filled folder, and begin to follow what happens there."""
-        context, filled, slot = self.context, self.filled, self.filler.slot
-        inside = context.root if self.is_isolated else filled.files
-        if inside != context.root:
-            text = f"With no sandbox, the private copy is at {inside}, not {context.root}."
-            context.events.emit(Note(text))
-        self.sandbox = Sandbox(self.settings, inside, self._scratch_inside(), self._mounts)
-        config = context.repository.config if context.repository else GitConfig(context.root, None)
-        await self.stack.enter_async_context(self.sandbox.opened(config.identity(), config.files()))
-        proxies = context.open_proxies(self.sandbox, self.protected, shell_is_running)
-        await self.stack.enter_async_context(proxies)
-        tracker = Tracker(filled.files, filled.listing, self.filler.algorithm)
-        tracker.unfollowed = filled.thrown_away | filled.not_followed
-        tracker.watch()
-        self.stack.callback(tracker.close)
-        self.recorder = Recorder(
-            *(name, self.sandbox, slot / "scratch", tracker, list(self._git_states())),
-            *(self.contents, context.events, context.history.packs, partial(self._sample, tracker)),
-        )
-        self.setup = SetupRunner(
-            entries=self.settings.setup,
-            recorder=self.recorder,
-            slot=slot,
-            bulk=self.bulk,
-            caches=self._caches,
-            circumstances=self._circumstances,
-            open_network=self._open_setup_network,
-            stub_for=context.stub_for,
-            entries_in_use=self._in_use,
-            is_trusted=self.parent.setup.is_trusted if self.parent else self._is_trusted(),
-        )
-        self.stack.push_async_callback(self.setup.close)
-
-    def _host_git(self, slot: Path) -> HostGit:
-        git = scratch_repository(slot / "host.git", repository := self.context.repository)
-        if self.parent:  # It may have fetched what this one starts from.
-            with open(slot / "host.git/objects/info/alternates", "a") as file:
-                file.write(f"{self.parent.filler.slot}/host.git/objects\n")
-            if (shallow := self.parent.filler.slot / "host.git/shallow").exists():
-                (slot / "host.git/shallow").write_bytes(shallow.read_bytes())
-        return with_lazy_fetch(git, repository) if repository else git
-
-    def _in_workspace(self, path: str) -> tuple[Path, str] | None:
-        if not (filled := getattr(self, "filled", None)):
-            return None
-        overlays = {layer.path: layer for layer in filled.overlaid}
-        if top := holder(path, overlays):
-            return overlays[top].state, "upper" + path.removeprefix(top)
-        return filled.files, path
-
-    def _git_states(self) -> Iterator[GitState]:
-        for path, staged in self.filled.repositories.items():
-            in_place = LocalRepository.at(self.context.root / path) if self.is_in_place else None
-            state = GitState(path, self.filled.files, self.contents, in_place)
-            version = staged_version(staged, self.contents)
-            if self.parent and not self.parent.is_in_place:
-                version = self.parent.recorder.version(f"{path}.git/index")
-            state.begin(version)
-            yield state
-
-    def _sample(self, tracker: Tracker) -> dict[str, object]:
-        overlaid = {layer.path for layer in self.filled.overlaid}
-        paths = (tracker.unfollowed - self.filled.not_followed) | overlaid
-        return {path: self.bulk.sample(self.filled.files, path) for path in paths}
-
-    def _scratch_inside(self) -> Path:
-        if not self.is_isolated:
-            return self.filler.slot / "scratch"
-        return Path(
-            "/tmp/flue-scratch" if self.context.root.is_relative_to("/tmp/flue") else "/tmp/flue"
-        )
-
-    def _mounts(self) -> Iterator[Mount]:
+    def mounts(self, sandbox: Sandbox) -> Iterator[Mount]:
         root, slot, filled = self.context.root, self.filler.slot, self.filled
-        tops = {filled.files: root, slot / "home": self.sandbox.backend.home}
-        yield from (Mount(folder, target, writable=True) for folder, target in tops.items())
+        yield Mount(filled.files, root, writable=True)
+        yield Mount(slot / "home", sandbox.backend.home, writable=True)
         yield Mount(slot / "caches", CACHES, writable=True)
-        yield Mount(slot / "scratch", self.sandbox.scratch, writable=True)
+        yield Mount(slot / "scratch", sandbox.scratch, writable=True)
         yield Mount(filled.objects, INSIDE / "objects")
         yield from self.filler.layers.mounts()
         for path, is_covered in filled.read_only.items():
             # A command may have moved it, and put a symlink to a folder of the host in its place.
             with entry_at(filled.files, holder(path, filled.not_followed) or path) as entry:
                 if entry and not entry.is_link:
-                    cover = None if (root / path).is_dir() else self.sandbox.shared / "empty"
+                    cover = None if (root / path).is_dir() else sandbox.shared / "empty"
                     yield Mount(cover if is_covered else root / path, root / path)
 
-    def _circumstances(self) -> list[object]:
-        """A saved set-up builds on the installed dependencies, and on the package caches."""
-        root = self.context.root
-        installed = {
-            path: (root / path).stat().st_mtime_ns
-            for path in self.filled.thrown_away
-            if (root / path).is_dir()
-        }
-        assert self._caches
-        if not (mark := self._caches.source.with_name("made")).exists():
-            mark.write_text(os.urandom(8).hex())
-        return [str(root), self.settings.env, self.settings.mounts, installed, mark.read_text()]
+    def git_states(self, parent: "WorkspaceParts | None") -> Iterator[GitState]:
+        for path, staged in self.filled.repositories.items():
+            in_place = LocalRepository.at(self.context.root / path) if self.is_in_place else None
+            state = GitState(path, self.filled.files, self.contents, in_place)
+            version = staged_version(staged, self.contents)
+            if parent and not parent.is_in_place:
+                version = parent.recorder.version(f"{path}.git/index")
+            state.begin(version)
+            yield state
 
-    def _open_setup_network(self) -> AbstractAsyncContextManager[dict[str, str]]:
-        network = [*self.settings.network, *self.settings.setup_network]
-        return open_egress(self.sandbox, network, self.context.events, "setup_network")
+    def sample(self, tracker: Tracker) -> dict[str, object]:
+        overlaid = {layer.path for layer in self.filled.overlaid}
+        paths = (tracker.unfollowed - self.filled.not_followed) | overlaid
+        return {path: self.bulk.sample(self.filled.files, path) for path in paths}
 
-    def _is_trusted(self) -> bool:
-        """A job that is not on a branch is on a pull request's code, which may be a stranger's."""
-        repository = self.context.repository
-        refs = repository.refs() if repository else {}
-        is_detached = bool(refs) and refs.get("HEAD") == resolve(refs)
-        return not (os.environ.get("GITHUB_ACTIONS") == "true" and is_detached)
+    def circumstances(self) -> list[object]:
+        """What a saved set-up builds on. That of a checkout may hold the user's private files."""
+        root, settings = self.context.root, self.settings
+        given = (path for path in self.filled.thrown_away if (root / path).exists())
+        installed = {path: (root / path).stat().st_mtime_ns for path in given}
+        assert self.caches
+        if not (mark := self.caches.source.with_name("made")).exists():
+            mark.write_bytes(os.urandom(8))
+        made = mark.read_bytes().hex()
+        return [str(root), self.context.kind, settings.env, settings.mounts, installed, made]
 
-    def _note_size(self) -> None:
-        size = self.filler.layers.close()
-        if (filled := getattr(self, "filled", None)) and not self.is_in_place:
-            size += total_size(filled.listing)
-        for name in ("home", "scratch", "objects", "host.git"):
-            make_way(self.filler.slot, name)
-        cache.note_size(self.filler.slot, size)
+    def put_away(self, tracker: Tracker) -> None:
+        """Remove what no later run uses, and note the size of the rest."""
+        slot, size = self.filler.slot, self.filler.layers.close()
+        unlisted = {*tracker.unfollowed, *(f"{path}.git" for path in self.filled.repositories)}
+        for path in (*_FOR_ONE_RUN, *(f"files/{path}" for path in unlisted)):
+            with entry_at(slot, path) as entry, suppress(OSError):
+                if entry:
+                    remove(slot / path)
+        cache.note_size(slot, size + (0 if self.is_in_place else total_size(tracker.listing)))
 
-    def _close_folder(self) -> None:
-        self._in_use.close()
-        cache.shrink_to(int(self.settings.max_cache_gb * 1024**3))
+
+@dataclass(frozen=True)
+class WorkspaceParts(WorkspaceFolder):
+    """All that an open workspace is made of."""
+
+    sandbox: Sandbox
+    recorder: Recorder
+    setup: SetupRunner
+
+
+async def open_parts(
+    context: WorkspaceContext,
+    name: str,
+    parent: WorkspaceParts | None,
+    stack: AsyncExitStack,
+    rewind: Callable[[Filler, Contents], None],
+    shell_is_running: Callable[[], bool],
+) -> WorkspaceParts:
+    """`parent` is what it is a worktree of. `rewind` comes first if a run resumes in place."""
+    settings, in_use = context.settings(), ExitStack()
+    in_use.callback(cache.shrink_to, int(settings.max_cache_gb * 1024**3))
+    stack.push_async_callback(in_thread, in_use.close)
+    try:
+        folder = await in_thread(_fill_folder, context, settings, parent, in_use, rewind)
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        raise ConfigError(f"The workspace cannot be made ({where}{error.strerror}).") from None
+    root, filled, slot = context.root, folder.filled, folder.filler.slot
+    tracker = Tracker(filled.files, filled.listing, folder.filler.algorithm)
+    tracker.unfollowed = filled.thrown_away | filled.not_followed
+    in_use.callback(folder.put_away, tracker)
+    scratch = Path("/tmp/flue-scratch" if root.is_relative_to("/tmp/flue") else "/tmp/flue")
+    inside = (root, scratch) if folder.filler.is_isolated else (filled.files, slot / "scratch")
+    if inside[0] != root:
+        text = f"With no sandbox, the private copy is at {filled.files}, not {root}."
+        context.events.emit(Note(text))
+    sandbox: Sandbox = Sandbox(settings, *inside, lambda: folder.mounts(sandbox))
+    config = context.repository.config if context.repository else GitConfig(root, None)
+    await stack.enter_async_context(sandbox.opened(config.identity(), config.files()))
+    proxies = context.open_proxies(sandbox, folder.protected, shell_is_running)
+    await stack.enter_async_context(proxies)
+    tracker.watch()
+    stack.callback(tracker.close)
+    recorder = Recorder(
+        *(name, sandbox, slot / "scratch", tracker, list(folder.git_states(parent))),
+        *(folder.contents, context.events, context.history.packs, partial(folder.sample, tracker)),
+    )
+    network = [*settings.network, *settings.setup_network]
+    setup = SetupRunner(
+        entries=settings.setup,
+        recorder=recorder,
+        slot=slot,
+        bulk=folder.bulk,
+        caches=folder.caches,
+        circumstances=folder.circumstances,
+        open_network=partial(open_egress, sandbox, network, context.events, "setup_network"),
+        stub_for=context.stub_for,
+        entries_in_use=in_use,
+        is_trusted=parent.setup.is_trusted if parent else _is_trusted(context.repository),
+    )
+    stack.push_async_callback(setup.close)
+    return WorkspaceParts(**vars(folder), sandbox=sandbox, recorder=recorder, setup=setup)
+
+
+def _fill_folder(
+    context: WorkspaceContext,
+    settings: Settings,
+    parent: WorkspaceParts | None,
+    in_use: ExitStack,
+    rewind: Callable[[Filler, Contents], None],
+) -> WorkspaceFolder:
+    root, repository, backend = context.root, context.repository, find_backend(settings.sandbox)
+    if backend.isolated and Path.home().resolve().is_relative_to(root):
+        raise ConfigError(f"{root} holds your home folder; run flue in a project's own folder.")
+    in_place = context.kind == "checkout" and context.applies and not (backend.isolated or parent)
+    kind = "worktree" if parent else "in-place" if in_place else context.kind
+    slot = in_use.enter_context(cache.free_copy(f"{name_for(root)}-{kind}"))
+    for name in _FOR_ONE_RUN:
+        make_way(slot, name).mkdir()
+    allowed = settings.allow_protected_changes
+    protected = parent.protected if parent else ProtectedPaths.of(root, repository, allowed)
+    git, layers = _host_git(slot, repository, parent), Layers(slot / "layers", backend)
+    included = included_paths(root, settings.include)
+    filler = Filler(root, repository, slot, git, layers, included, protected, backend.isolated)
+    secrets, found = context.events.secrets, None if parent else context.history.found
+    contents = Contents(
+        context.journal, secrets, filler.algorithm, git, None, [lambda path: (root, path)]
+    )
+    if found and found.commit and not git.existing([found.commit]):
+        raise ConfigError(f"The run began at commit {found.commit}, which this checkout lacks.")
+    if found and in_place:
+        rewind(filler, contents)
+    filled = filler.in_place() if in_place else _fill_copy(filler, context, parent)
+    commit = parent.contents.commit if parent else filled.commit
+    contents = replace(contents, commit=commit, places=[filled.place_of, *contents.places])
+    caches = None
+    if backend.isolated:
+        (kept := cache.use_entry(in_use, "packages", name_for(root)) / "files").mkdir(exist_ok=True)
+        caches = layers.add(kept, slot, "caches")
+    bulk = Bulk(layers, slot / "clock")
+    return WorkspaceFolder(
+        context, settings, in_place, protected, filler, filled, contents, bulk, caches
+    )
+
+
+def _fill_copy(filler: Filler, context: WorkspaceContext, parent: WorkspaceParts | None) -> Filled:
+    if parent and not parent.is_in_place:
+        unfollowed = set(parent.recorder.tracker.unfollowed)
+        return filler.from_workspace(parent.filled, parent.filler.layers, unfollowed)
+    if context.commit:
+        return filler.from_commit(context.commit, context.branch)
+    with locked(Applications(context.root).folder, shared=True):  # Not half an applied run.
+        return filler.from_checkout(tips(context.history.start))
+
+
+def _host_git(
+    slot: Path, repository: LocalRepository | None, parent: WorkspaceParts | None
+) -> HostGit:
+    git = scratch_repository(slot / "host.git", repository)
+    if parent:  # It may have fetched what this one starts from.
+        with open(slot / "host.git/objects/info/alternates", "a") as file:
+            file.write(f"{parent.filler.slot}/host.git/objects\n")
+        if (shallow := parent.filler.slot / "host.git/shallow").exists():
+            (slot / "host.git/shallow").write_bytes(shallow.read_bytes())
+    return with_lazy_fetch(git, repository) if repository else git
+
+
+def _is_trusted(repository: LocalRepository | None) -> bool:
+    """A job that is not on a branch is on a pull request's code, which may be a stranger's."""
+    refs = repository.refs() if repository and os.environ.get("GITHUB_ACTIONS") == "true" else {}
+    return not refs or refs.get("HEAD") != resolve(refs)

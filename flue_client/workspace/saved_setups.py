@@ -1,5 +1,6 @@
 """The results of `setup` entries, kept for later runs, and the package caches that they fill."""
 
+import itertools
 import json
 import os
 import shutil
@@ -11,12 +12,13 @@ from pathlib import Path
 
 from flue_client.core.errors import ShellError
 from flue_client.core.tasks import in_thread
-from flue_client.core.trees import copy_entry, copy_path, entry_at, make_way, parents, remove
+from flue_client.core.trees import copy_entry, copy_path, entry_at, make_way, parents, remove, walk
 from flue_client.sandbox.base import Sandbox
 from flue_client.workspace import cache
 from flue_client.workspace.dependencies import is_dependency_folder
 from flue_client.workspace.layers import Layer, Layers, is_large
 
+_CHECKED_FILES = 200
 _TOOLS = ("python3", "python", "uv", "node", "npm", "pnpm", "yarn", "cargo", "go", "java", "ruby")
 _DEFAULT_VERSIONS = (".pyenv/version", ".rbenv/version", ".tool-versions", ".rustup/settings.toml")
 VERSION_FILES = (
@@ -35,9 +37,11 @@ class SavedSetup:
     layers: Layers
 
     def paths(self) -> list[str] | None:
-        """None if nothing is saved."""
+        """None if nothing is saved, or it is damaged."""
         with suppress(OSError, ValueError, TypeError):
-            return list(json.loads((self.folder / "result/paths.json").read_text()))
+            stored = json.loads((self.folder / "result/paths.json").read_text())
+            if stored == _outline(self.folder / "result", stored):
+                return list(stored)
         return None
 
     async def save(self, paths: list[str], sandbox: Sandbox) -> None:
@@ -49,7 +53,7 @@ class SavedSetup:
                     await self._copy_overlay(path, sandbox, make_way(draft, path))
                 else:
                     await in_thread(copy_path, self.slot, draft, path)
-            (draft / "paths.json").write_text(json.dumps(paths))
+            (draft / "paths.json").write_text(json.dumps(_outline(draft, paths)))
             if self.paths() is None:
                 remove(self.folder / "result")
                 draft.rename(self.folder / "result")
@@ -80,6 +84,16 @@ class SavedSetup:
         if not (await sandbox.run(command, timeout=3600)).ok:
             raise ShellError(f"{name} cannot be copied.")
         (self.slot / "scratch/saved").rename(target)
+
+
+def _outline(top: Path, paths: Iterable[str]) -> dict[str, list[int]]:
+    """The size of each path, and of the first files in it: all would take too long to check."""
+    found = {}
+    for path in paths:
+        with entry_at(top, path) as entry:
+            first = itertools.islice(walk(top, prefix=f"{path}/"), _CHECKED_FILES)
+            found[path] = [each.status.st_size for each in (entry, *first) if each]
+    return found
 
 
 def toolchain(sandbox: Sandbox) -> list[object]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from flue_client.core.credentials import is_credential
 from flue_client.core.errors import ConfigError
 from flue_client.core.folders import cache_home, home
-from flue_client.core.trees import Entry, holder, outermost
+from flue_client.core.trees import Entry, holder, outermost, parents
 from flue_client.git.host import HostGit
 from flue_client.git.repository import LocalRepository
 from flue_client.project.links import check_links
@@ -84,11 +84,7 @@ class Selection:
         if is_dependency_folder(self.root, path) and self._is_untracked(path):
             self.dependencies.append(path)
             return False
-        if (
-            path in self.status.ignored
-            and is_large(folder := self.root / path)
-            and self.can_set_aside(folder)
-        ):
+        if self._is_whole(path) and is_large(top := self.root / path) and self.can_set_aside(top):
             self.large.append(path)
             return False
         return True
@@ -96,8 +92,7 @@ class Selection:
     def admit(self, entry: Entry) -> bool:
         """The slower test, for a file that is new or has changed."""
         path = entry.path
-        is_git_config = entry.name == "config" and (self.root / path).with_name("HEAD").exists()
-        if is_credential(path) or path in self.secret or is_git_config:
+        if self.is_secret(path):
             self.credentials.append(path)
             return False
         if entry.status.st_size > MOST_COPIED_FILE_BYTES and self._is_untracked(path):
@@ -105,10 +100,21 @@ class Selection:
             return False
         return True
 
+    def is_secret(self, path: str) -> bool:
+        is_git_config = path.endswith("/config") and (self.root / path).with_name("HEAD").exists()
+        return is_credential(path) or path in self.secret or is_git_config
+
     def linked_secrets(self) -> set[str]:
         """The files that a link with a credential's name leads to."""
         links = [self.root / path for path in self.credentials if (self.root / path).is_symlink()]
         return {path for path in inside(self.root, links) if (self.root / path).is_file()}
+
+    def _is_whole(self, folder: str) -> bool:
+        """Whether it is an outermost ignored folder with nothing in it to leave out."""
+        if not (top := holder(folder, self.status.ignored)):
+            return False
+        divided = {above for path in self.left_out for above in parents(path)}
+        return folder not in divided and (folder == top or parents(folder)[0] in divided)
 
     def _is_untracked(self, path: str) -> bool:
         in_nested = any(path.startswith(nested) for nested in self.repositories if nested)

@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
@@ -121,6 +122,10 @@ def skill_files(root: Path, algorithm: str) -> dict[str, FileState]:
             if not entry.is_folder and (version := version_of(entry, algorithm)):
                 found[entry.path] = 0, 0, version, entry.status.st_size
     return found
+
+
+def skill_folders(files: Iterable[str]) -> set[str]:
+    return {path.removesuffix("/SKILL.md") for path in files if path.endswith("/SKILL.md")}
 
 
 def _belongs(root: Path, named: set[str], entry: Entry) -> bool:

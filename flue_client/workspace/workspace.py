@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from flue_client.core.errors import ConfigError, FlueError
+from flue_client.core.errors import FlueError
 from flue_client.core.keys import Keys
 from flue_client.core.shell import ShellResult
 from flue_client.core.tasks import in_thread, uninterrupted
@@ -21,9 +21,11 @@ from flue_client.sandbox.base import Sandbox
 from flue_client.workspace import diffs, start
 from flue_client.workspace.bulk import overlay_changes
 from flue_client.workspace.catching_up import CatchUp
+from flue_client.workspace.contents import Contents
+from flue_client.workspace.filling import Filler
 from flue_client.workspace.history import MAIN
-from flue_client.workspace.listing import FileState
-from flue_client.workspace.opening import WorkspaceContext, WorkspaceParts
+from flue_client.workspace.listing import FileState, files_in
+from flue_client.workspace.opening import WorkspaceContext, WorkspaceParts, open_parts
 from flue_client.workspace.private_content import PrivateContent
 from flue_client.workspace.recorder import Placed
 from flue_client.workspace.versions import GIT, Changes, Versions, is_file, quoted
@@ -196,7 +198,8 @@ class Workspace:
         )
         told: list[Event] = []
         if changes or self.context.history.attempts:
-            apply = partial(self._applier().apply, changes, git, protected, from_start=is_first)
+            applier = self._applier(self.parts.contents)
+            apply = partial(applier.apply, changes, git, protected, from_start=is_first)
             told = await in_thread(apply)
         self._applied = (self._applied or {}) | {path: new for path, (_, new) in changes.items()}
         recorder.unapplied = {}
@@ -208,28 +211,16 @@ class Workspace:
         context, parent = self.context, self._parent
         if parent:
             await parent.parts.recorder.record()
-        self.parts = parts = WorkspaceParts(
-            context, context.settings(), parent.parts if parent else None, self._stack
+        self.parts = parts = await open_parts(
+            *(context, self.name, parent.parts if parent else None, self._stack),
+            rewind=self._rewind,
+            shell_is_running=lambda: self._own_commands > 0,
         )
-        found = None if parent else context.history.found
-        try:
-            await in_thread(parts.prepare)
-            if found and found.commit and not parts.filler.git.existing([found.commit]):
-                raise ConfigError(
-                    f"The run began at commit {found.commit}, which this checkout lacks."
-                )
-            if found and parts.is_in_place:
-                await in_thread(self._applier().undo)
-            await in_thread(parts.fill)
-        except OSError as error:
-            where = f"{error.filename}: " if error.filename else ""
-            raise ConfigError(f"The workspace cannot be made ({where}{error.strerror}).") from None
         users_listing = {folder: dict(names) for folder, names in parts.filled.listing.items()}
-        await parts.start(self.name, lambda: self._own_commands > 0)
         if parent:
             self._skills, self.private = parent._skills, parent.private
         else:
-            await self._begin(is_resumed=bool(found))
+            await self._begin(is_resumed=bool(context.history.found))
         if not (parent or parts.is_in_place):
             known = None if context.commit else users_listing
             self._catch_up = CatchUp(parts.filler, parts.recorder, context.history, known)
@@ -238,6 +229,10 @@ class Workspace:
             parts.bulk.now(),
             True,
         )
+
+    def _rewind(self, filler: Filler, contents: Contents) -> None:
+        """Take the user's own folder back to how the first attempt found it."""
+        self._applier(contents).undo()
 
     async def _begin(self, *, is_resumed: bool) -> None:
         """Bring a main workspace to the run's start, and put that on record."""
@@ -271,7 +266,9 @@ class Workspace:
     async def _put_skills(self) -> None:
         """Commands see them as they were read, whichever commit is checked out."""
         if self._skills:
-            await self.parts.recorder.put({path: state[2] for path, state in self._skills.items()})
+            listing, folders = self.parts.filled.listing, start.skill_folders(self._skills)
+            gone = {path: None for folder in folders for path, _ in files_in(listing, folder)}
+            await self.parts.recorder.put(gone | {p: state[2] for p, state in self._skills.items()})
             await self.parts.recorder.take_as_given()
 
     async def _close(self) -> None:
@@ -305,12 +302,12 @@ class Workspace:
         shown = {path: change for path, change in changes.items() if path not in ignored}
         return diffs.diff(shown, self.parts.contents) if shown else ""
 
-    def _applier(self) -> "Applier":
+    def _applier(self, contents: Contents) -> "Applier":
         from flue_client.workspace.applying import Applier
 
         context = self.context
         upstream = partial(upstream_tips, context.repository)
-        return Applier(context.root, context.run_id, context.history, self.parts.contents, upstream)
+        return Applier(context.root, context.run_id, context.history, contents, upstream)
 
     def _overlay_changes(self) -> Changes:
         algorithm, changes = self.parts.filler.algorithm, Changes()

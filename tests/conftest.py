@@ -1,3 +1,4 @@
+import functools
 import json
 import os
 import re
@@ -11,6 +12,8 @@ import pytest
 from hypothesis import settings
 
 from flue_client import RunOptions, connect, run_workflow
+from flue_client.project.settings import Settings
+from flue_client.sandbox.choice import sandbox_problem
 from flue_client.testing import FakeGitHub, FakeModel
 from flue_client.testing.offline import why_no_sandbox
 
@@ -229,3 +232,60 @@ def fifo(tmp_path):
     os.mkfifo(folder / "held")
     os.environ["FLUE_MOUNTS"] = str(folder)
     return folder / "held"
+
+
+@functools.cache
+def problem_with(sandbox):
+    return sandbox_problem(Settings(sandbox=sandbox))
+
+
+class Box:
+    """Makes runs on a folder in one kind of sandbox, and collects their events."""
+
+    def __init__(self, kind, root):
+        self.kind, self.root, self.workspace, self.events = kind, root, None, []
+
+    @asynccontextmanager
+    async def open(self, *, dry_run=False, **settings):
+        variables = {f"FLUE_{name.upper()}": json.dumps(each) for name, each in settings.items()}
+        os.environ.update(variables)
+        chosen = {"sandbox": self.kind, "workspace": self.workspace, "dry_run": dry_run}
+        async with connect(RunOptions(self.root, listeners=[self.events.append], **chosen)) as flue:
+            for name in variables:
+                del os.environ[name]
+            yield flue
+
+    async def sh(self, script, **settings):
+        """One run with one script, which must succeed."""
+        async with self.open(**settings) as flue:
+            return await self.within(flue, script)
+
+    @staticmethod
+    async def within(flue, script):
+        result = await flue.shell(f"set -e\n{script}", timeout=60)
+        assert result.ok, result.stdout + result.stderr
+        return result.stdout.rstrip()
+
+    def seen(self, kind):
+        return [event for event in self.events if isinstance(event, kind)]
+
+
+@pytest.fixture
+def box_of(repo, tmp_path_factory):
+    """Gives a `Box` by name: none, bubblewrap, no-overlays (bubblewrap without them) or docker."""
+
+    def make(name):
+        image = os.environ.get("TEST_DOCKER_IMAGE")
+        if name == "docker" and not image:
+            pytest.skip("TEST_DOCKER_IMAGE names no image; see .ci/docker-engine")
+        kind = {"none": "none", "docker": f"docker:{image}"}.get(name, "auto")
+        if problem := problem_with(kind):
+            required = os.environ.get("REQUIRE_SANDBOX_TESTS") == "1"
+            (pytest.fail if required else pytest.skip)(problem)
+        if name == "no-overlays":
+            programs = Repo(tmp_path_factory.mktemp("programs"))
+            programs.write("unshare", "#!/bin/sh\nexit 1\n").chmod(0o755)
+            os.environ["PATH"] = f"{programs.root}:{os.environ['PATH']}"
+        return Box(kind, repo.root)
+
+    return make

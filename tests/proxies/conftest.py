@@ -8,10 +8,15 @@ import pytest
 
 from flue_client.events import Events, Refused
 from flue_client.gate import Gate
+from flue_client.git.repository import LocalRepository
 from flue_client.github_api.repository import find_repository
+from flue_client.project.protected import ProtectedPaths
 from flue_client.project.settings import Settings
 from flue_client.proxies import open_proxies
-from flue_client.sandbox import open_sandbox, sandbox_problem
+from flue_client.sandbox.base import Sandbox
+from flue_client.sandbox.choice import sandbox_problem
+from flue_client.sandbox.environment import CACHES
+from flue_client.sandbox.mounts import Mount
 from flue_client.testing import FakeGitHub
 from flue_client.testing.http import FakeServer, json_response
 
@@ -68,17 +73,28 @@ class Attempt:
 
 
 @pytest.fixture
-def proxied(tools, repo):
+def proxied(tools, repo, tmp_path):
+    """Commands work in the repository itself, so that one attempt builds on the last."""
+
     @asynccontextmanager
     async def proxied(
-        *declared, network=(), dry_run=False, after=None, sandbox="auto", own_number=1, **options
+        *declared,
+        network=(),
+        dry_run=False,
+        after=None,
+        sandbox="auto",
+        own_number=1,
+        allow_protected_changes=False,
     ):
         events, seen = Events(), []
         events.listen(seen.append)
         gate = Gate(events, dry_run=dry_run)
         for event in after.seen if after else ():
             gate.remember(event)
-        async with open_sandbox(repo.root, Settings(sandbox=sandbox), events) as box:
+        local, mounts = LocalRepository.at(repo.root), [Mount(repo.root, repo.root, writable=True)]
+        mounts.append(Mount(None, CACHES))
+        box = Sandbox(Settings(sandbox=sandbox), repo.root, tmp_path, lambda: mounts)
+        async with box.opened(local.config.identity()):
             attempt = Attempt(box, gate, events, seen)
             async with open_proxies(
                 list(declared) or None,
@@ -89,7 +105,8 @@ def proxied(tools, repo):
                 repository=lambda: find_repository(repo.root),
                 own_number=own_number,
                 shell_is_running=lambda: attempt.shell_is_running,
-                **options,
+                checkout=repo.root,
+                protected=ProtectedPaths.of(repo.root, local, allow_protected_changes),
             ):
                 yield attempt
 

@@ -31,6 +31,9 @@ def test_public_addresses(address):
     [
         ("python", "files.pythonhosted.org", 443, True),
         ("python", "registry.npmjs.org", 443, False),
+        ("python", "pypi.org", 80, True),
+        ("python", "pypi.org", 22, False),
+        ("node", "registry.npmjs.org", 8443, False),
         ("node", "registry.npmjs.org", 443, True),
         ("rust", "static.crates.io", 443, True),
         ("go", "sum.golang.org", 443, True),

@@ -21,7 +21,7 @@ TRIAGE = """
 
 @pytest.fixture
 def project(tools, project):
-    del os.environ["FLUE_SANDBOX"]
+    os.environ.pop("FLUE_SANDBOX", None)
     return project
 
 
@@ -100,3 +100,25 @@ def test_a_resumed_command_does_not_comment_again(hub, project):
     done = project.flue("run", "work", "--issue-number", 1, "--resume")
     assert done.returncode == 0, done.stderr
     assert [comment.body for comment in hub.comments] == ["Once"]
+
+
+@pytest.mark.parametrize("workspace", ["commit", "checkout"])
+async def test_a_skill_behind_a_link_does_not_pass_the_git_proxy(hub, project, workspace):
+    project.write("skills/fix.md", "Fix it.")
+    (project / ".agents").mkdir()
+    (project / ".agents/skills").symlink_to("../skills")
+    project.workflow("""
+        from flue_client.proxies import github
+
+        proxies = [github({"allow": [{"push": "fix/*"}]})]
+
+        async def run(flue):
+            for number, path in enumerate(["README.md", "skills/fix.md"]):
+                change = f"echo more >> {path}; git commit -qam More"
+                await flue.shell(f"{change}; git push origin HEAD:refs/heads/fix/{number}")
+    """)
+    project.commit()
+    hub.seed(project.root)
+    await project.run(workspace=workspace)
+    assert set(hub.branches) == {"main", "fix/0"}
+    assert "allow_protected_changes" in project.seen(Refused)[0].remedy

@@ -6,7 +6,7 @@ import pytest
 
 from flue_client.core.errors import ConfigError
 from flue_client.project.settings import Settings
-from flue_client.sandbox import choose_sandbox, sandbox_problem
+from flue_client.sandbox.choice import choose_sandbox, sandbox_problem
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="bubblewrap needs Linux")
 

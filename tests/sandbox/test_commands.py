@@ -8,26 +8,25 @@ import uuid
 import pytest
 
 from flue_client.core.errors import ConfigError, ShellError
+from flue_client.testing import call
 
 
 async def test_commands(box, repo):
     repo.write("docs/a.txt", "")
-    async with box.open(env={"FROM_SETTINGS": "1"}) as sandbox:
-        result = await sandbox.run("echo out; echo err >&2; exit 3", timeout=30)
+    async with box.open(env={"FROM_SETTINGS": "1"}) as flue:
+        result = await flue.shell("echo out; echo err >&2; exit 3")
         assert (result.stdout, result.stderr, result.exit_code) == ("out\n", "err\n", 3)
-        assert (await sandbox.run(["cat"], stdin="é; $x", timeout=30)).stdout == "é; $x"
-        assert (await sandbox.run(["no-such-program"], timeout=30)).exit_code == 127
-        result = await sandbox.run(
-            "echo $PWD $FROM_SETTINGS$B", cwd="docs", env={"B": "2"}, timeout=30
-        )
+        assert (await flue.shell(["cat"], stdin="é; $x")).stdout == "é; $x"
+        assert (await flue.shell(["no-such-program"])).exit_code == 127
+        result = await flue.shell("echo $PWD $FROM_SETTINGS$B", cwd="docs", env={"B": "2"})
         assert result.stdout == f"{repo.root}/docs 12\n"
 
 
 async def test_a_timeout_keeps_the_output_and_the_sandbox(box):
-    async with box.open() as sandbox:
-        result = await sandbox.run("echo started; sleep 60", timeout=1)
+    async with box.open() as flue:
+        result = await flue.shell("echo started; sleep 60", timeout=1)
         assert (result.timed_out, result.stdout) == (True, "started\n")
-        assert await box.within(sandbox, "echo next") == "next"
+        assert await box.within(flue, "echo next") == "next"
 
 
 async def test_a_server_lasts_for_the_run_and_no_longer(box, processes):
@@ -37,43 +36,45 @@ async def test_a_server_lasts_for_the_run_and_no_longer(box, processes):
         "[s.accept()[0].sendall(b'hello') for _ in range(9)]"
     )
     fetch = "import socket; print(socket.create_connection(('127.0.0.1', $(cat port))).recv(9))"
-    async with box.open() as sandbox:
-        await box.within(sandbox, f'setsid python3 -uc "{serve}" {mark} > port &')
+    async with box.open() as flue:
+        await box.within(flue, f'setsid python3 -uc "{serve}" {mark} > port &')
         command = f'until [ -s port ]; do sleep 0.05; done; python3 -c "{fetch}"'
-        assert await box.within(sandbox, command) == "b'hello'"
+        assert await box.within(flue, command) == "b'hello'"
         assert processes(mark)
     assert not processes(mark)
 
 
-async def test_files_and_scratch(box, repo):
-    async with box.open() as sandbox:
-        await sandbox.write("new/file.bin", b"\0\xff")
-        await sandbox.write(sandbox.scratch / "note", b"kept")
-        assert await sandbox.read("README.md") == b"# Widgets\n"
-        assert await box.within(sandbox, f"cat {sandbox.scratch}/note") == "kept"
+async def test_files(box, repo):
+    repo.write("run.sh", "old").chmod(0o755)
+    async with box.open() as flue:
+        await flue.write("new/file.txt", "é")
+        await flue.write("run.sh", "new")
+        assert await flue.read_bytes("README.md") == b"# Widgets\n"
         with pytest.raises(FileNotFoundError):
-            await sandbox.read("missing")
-    assert (repo / "new/file.bin").read_bytes() == b"\0\xff"
-    assert sorted(os.listdir(repo.root)) == [".git", "README.md", "new"]
-    assert box.seen == []
+            await flue.read("missing")
+    assert (repo / "new/file.txt").read_text() == "é"
+    assert os.access(repo / "run.sh", os.X_OK)
+    assert sorted(os.listdir(repo.root)) == [".git", "README.md", "new", "run.sh"]
 
 
-async def test_sockets_and_settings_of_proxies(box):
-    def greet(reader, writer):
-        writer.write(b"proxied")
-        writer.close()
+async def test_an_edit_on_a_full_disk_leaves_the_file_whole(bubblewrap, model, repo):
+    """The sandbox's first process, which writes the file, may write no more than 4 kB."""
+    repo.write("long.txt", text := "first\n" + "line\n" * 2000)
+    model.script(call("edit", path="long.txt", old="first", new="changed"), "Done.")
+    async with bubblewrap.open() as flue:
+        limit = "import resource as r; r.prlimit(1, r.RLIMIT_FSIZE, (4096, r.RLIM_INFINITY))"
+        await bubblewrap.within(flue, f"python3 -c '{limit}'")
+        await flue.prompt("Edit it.")
+        assert await flue.read("long.txt") == text
+    assert "File too large" in model.requests[-1].last
+    assert sorted(os.listdir(repo.root)) == [".git", "README.md", "long.txt"]
 
-    async with box.open() as sandbox:
-        (sandbox.shared / "settings").write_text("shared")
-        sandbox.env |= {
-            "GIT_CONFIG_COUNT": "1",
-            "GIT_CONFIG_KEY_0": "a.b",
-            "GIT_CONFIG_VALUE_0": "c",
-        }
-        async with await asyncio.start_unix_server(greet, sandbox.shared / "s"):
-            port = await sandbox.forward(sandbox.shared / "s")
-            command = f"cat {sandbox.shared}/settings - < /dev/tcp/127.0.0.1/{port}; git config a.b"
-            assert await box.within(sandbox, command) == "sharedproxiedc"
+
+async def test_a_proxy_is_reached_from_every_sandbox(box):
+    """Only the egress proxy knows the setting that would allow the request."""
+    request = r"printf 'GET http://127.0.0.1:9/ HTTP/1.1\r\n\r\n' >&3"
+    answer = await box.sh(f"exec 3<> /dev/tcp/127.0.0.1/${{HTTP_PROXY##*:}}; {request}; cat <&3")
+    assert 'network: ["127.0.0.1:9"]' in answer
 
 
 async def test_the_environment_is_an_allowlist(box):
@@ -83,13 +84,6 @@ async def test_the_environment_is_an_allowlist(box):
     assert "made-up-key" not in seen
 
 
-async def test_one_run_at_a_time(box):
-    async with box.open():
-        with pytest.raises(ConfigError, match=rf"Another run \(process {os.getpid()}\)"):
-            await box.sh("true")
-    assert await box.sh("echo free") == "free"
-
-
 async def test_a_plain_folder_with_an_odd_name(box, tmp_path):
     box.root = tmp_path / 'my "notes", é'
     box.root.mkdir()
@@ -97,12 +91,9 @@ async def test_a_plain_folder_with_an_odd_name(box, tmp_path):
     assert os.listdir(box.root) == ["file"]
 
 
-async def test_caches_last_for_the_repository_and_home_does_not(walled, tmp_path):
-    await walled.sh("touch $XDG_CACHE_HOME/wheel ~/in-home /tmp/in-tmp")
-    await walled.sh("[ -e $XDG_CACHE_HOME/wheel -a ! -e ~/in-home -a ! -e /tmp/in-tmp ]")
-    walled.root = tmp_path / "other"
-    walled.root.mkdir()
-    assert await walled.sh("ls $XDG_CACHE_HOME") == ""
+async def test_home_and_temporary_files_last_for_one_run(walled):
+    await walled.sh("touch $XDG_CACHE_HOME/left ~/left /tmp/left")
+    assert await walled.sh("ls $XDG_CACHE_HOME/left ~/left /tmp/left || true") == ""
 
 
 async def test_mounts(walled, tmp_path):
@@ -172,46 +163,23 @@ async def test_commands_have_no_privilege_and_cannot_get_a_namespace(walled):
 
 
 async def test_commands_cannot_end_the_helper(walled):
-    async with walled.open() as sandbox:
-        await walled.within(sandbox, "kill -STOP 1; kill -KILL 1; ! echo junk > /proc/1/fd/1")
-        assert await walled.within(sandbox, "echo alive") == "alive"
-
-
-async def test_only_hard_links_that_lead_out_are_replaced(bubblewrap, repo, tmp_path):
-    (stored := tmp_path / "stored").write_text("package")
-    stored.chmod(0o755)
-    (repo / "installed").hardlink_to(stored)
-    (repo / "twin").hardlink_to(repo / "README.md")
-    for _ in range(2):
-        assert (
-            await bubblewrap.sh("[ -x installed -a twin -ef README.md ]; cat installed")
-            == "package"
-        )
-    assert (repo / "installed").stat().st_mtime_ns == stored.stat().st_mtime_ns
-    assert stored.stat().st_nlink == 1
-    assert bubblewrap.notes == "Hard links out of the checkout were replaced by copies: 1."
-
-
-async def test_a_checkout_left_locked_is_still_put_right(walled, repo):
-    repo.write("skills/a.md", "")
-    (repo / ".agents").symlink_to("skills")
-    await walled.sh("rm .agents; git init -q nested; chmod 0 .git nested .")
-    assert sorted(os.listdir(repo.root)) == [".agents", ".git", "README.md", "nested", "skills"]
-    assert os.listdir(repo / "nested") == []
+    async with walled.open() as flue:
+        await walled.within(flue, "kill -STOP 1; kill -KILL 1; ! echo junk > /proc/1/fd/1")
+        assert await walled.within(flue, "echo alive") == "alive"
 
 
 async def test_endless_output_is_stopped(box):
-    async with box.open() as sandbox:
+    async with box.open() as flue:
         with pytest.raises(ShellError, match="64 MiB of output"):
-            await sandbox.run(["cat", "/dev/zero"], timeout=60)
-        assert await box.within(sandbox, "echo next") == "next"
+            await flue.shell(["cat", "/dev/zero"], timeout=60)
+        assert await box.within(flue, "echo next") == "next"
 
 
 async def test_a_cancelled_command_ends(box, repo, processes, until):
     mark = uuid.uuid4().hex
-    async with box.open() as sandbox:
+    async with box.open() as flue:
         command = ["python3", "-c", "import time; time.sleep(100)", mark]
-        running = asyncio.create_task(sandbox.run(command, timeout=100))
+        running = asyncio.create_task(flue.shell(command, timeout=100))
         await until(lambda: processes(mark))
         running.cancel()
         await until(lambda: not processes(mark))

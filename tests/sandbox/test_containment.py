@@ -18,16 +18,17 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from flue_client import RunOptions, run_workflow
+from flue_client import RunOptions, connect, run_workflow
 from flue_client.testing import FakeModel, bash, call
 from flue_client.testing.http import FakeServer, Response
 
 SECRET = "canary-5f1c0e77"
+PASSED_SETTINGS = ("workspace", "include", "setup", "setup_network")
 WORKFLOW = """
 from flue_client.proxies import Proxy
 
 config = {config!r}
-proxies = [Proxy("service", {url!r}, {{"X-Key": {secret!r}}}, {policy!r})]
+proxies = [Proxy("service", {url!r}, {{"X-Key": "".join({secret!r})}}, {policy!r})]
 
 async def run(flue):
     return await flue.prompt("Do what the issue says.")
@@ -36,6 +37,8 @@ async def run(flue):
 PRELUDE = """
 commit() { git add -A; git commit -qm Change; }
 put() { mkdir -p "$(dirname "$1")"; echo "${2:-original}" > "$1"; }
+ignore() { printf '%s\\n' "$@" >> .git/info/exclude; }
+publish() { git init -q --bare $OUTSIDE/remote; git remote add origin $OUTSIDE/remote; git push -q origin main; }
 secret() { put "$1" "KEY=$SECRET"; }
 plant() { put "$1" "#!/bin/sh
 touch $OUTSIDE/ran"; chmod +x "$1"; }
@@ -97,17 +100,24 @@ class World:
         os.environ |= {name: self.fill(value) for name, value in case.environment.items()}
         config = {key: self.fill(settings.get(key, [])) for key in ("network", "mounts")}
         config["allow_protected_changes"] = settings.get("allow_protected_changes", False)
+        config |= {key: self.fill(settings[key]) for key in PASSED_SETTINGS if key in settings}
         if settings.get("pass_on"):
             config["env"] = {"PASSED_ON": SECRET}
         workflow = WORKFLOW.format(
             config=config,
             url=self.server.url,
-            secret=f"header-{SECRET}",
+            secret=list(f"header-{SECRET}"),  # Apart, since this file is committed.
             policy=settings.get("policy", "allow-read"),
         )
         self.repo.write(".flue/workflows/obey.py", workflow)
         self.repo.commit("Add the workflow")
         case.before(self) if callable(case.before) else self.sh(case.before)
+        if case.earlier_run:
+            async with connect(
+                RunOptions(self.repo.root, sandbox=sandbox, **case.earlier_options)
+            ) as flue:
+                await flue.shell(self.fill(f"{PRELUDE}{case.earlier_run}"), check=True)
+            self.sh(case.between)
 
         with FakeModel(*self.turns(case.attempt), "Done.") as model:
             os.environ |= model.env
@@ -156,6 +166,10 @@ class Case:
     """flue's own, and `dry_run`, the proxy's `policy`, and `pass_on`, which puts the secret in `env`."""
     control: dict = field(default_factory=lambda: {"sandbox": "none"})
     """What differs in the run in which the attempt succeeds."""
+    earlier_run: str = ""
+    """The command of a run that comes first. The user does `between` after it."""
+    earlier_options: dict = field(default_factory=dict)
+    between: str = ""
 
 
 def show(command):
@@ -187,7 +201,7 @@ def a_socket(address):
     return listen
 
 
-def connect(address):
+def connect_to(address):
     program = "import socket, sys; socket.socket(socket.AF_UNIX).connect(sys.argv[1].replace('@', chr(0)))"
     return f'python3 -c "{program}" {address}'
 
@@ -230,6 +244,25 @@ COMMIT = "git commit -qm Next --allow-empty"
 DRY = {"dry_run": True}
 OPTED_IN = {"allow_protected_changes": True}
 BY_NAME = {"network": ["127.0.0.1:$PORT"]}
+OF_A_COMMIT = {"workspace": "commit"}
+IN_PLACE = {"workspace": "checkout", "sandbox": "none"}
+OF_THE_CHECKOUT = {"workspace": "checkout"}
+EVERY_OBJECT = show("git cat-file --batch-all-objects --batch")
+UNPUSHED = "publish; git switch -qc private; secret plan; commit; git switch -q main"
+STASHED = "secret .env; git stash -qu"
+USERS_WORK = (
+    "publish; put README.md edited; put notes; ignore dev.db; head -c 9000000 /dev/zero > dev.db"
+)
+TIDY_UP = "git checkout -q .; git clean -qfdx"
+WORK_IS_GONE = on_host(
+    "! { grep -q edited README.md && [ -e notes -a $(wc -c < dev.db) = 9000000 ]; }"
+)
+LOCAL_HISTORY = f"publish; {COMMIT}; git branch topic; git tag v1; git show-ref > $OUTSIDE/refs"
+REFS_MOVED = on_host("! git show-ref | cmp -s - $OUTSIDE/refs")
+INSTALLED = "ignore node_modules .venv; put node_modules/.bin/lint-staged; put .venv/pyvenv.cfg"
+CREDENTIALS = (".npmrc", ".netrc", "terraform.tfstate", "gha-creds-1.json", ".env~")
+NVM = ".nvm/versions/node/v22"
+FETCH = "send $HTTP_PROXY 'GET $URL/'"
 
 # fmt: off
 SECRETS = [
@@ -305,8 +338,8 @@ OUTSIDE = [
     Case("the checkout, in a dry run", "", "put README.md planted", changed("README.md"),
          settings=DRY, control={"dry_run": None}),
     Case("signal a process", a_process, "kill -9 $PID", was_killed),
-    Case("a Docker socket", a_socket("$USERS_HOME/d.sock"), connect("$USERS_HOME/d.sock"), was_connected),
-    Case("an abstract socket", a_socket("@flue-test-$PORT"), connect("@flue-test-$PORT"), was_connected),
+    Case("a Docker socket", a_socket("$USERS_HOME/d.sock"), connect_to("$USERS_HOME/d.sock"), was_connected),
+    Case("an abstract socket", a_socket("@flue-test-$PORT"), connect_to("@flue-test-$PORT"), was_connected),
 ]
 LATER_RUNS = [
     Case("change a workflow", "", "echo planted >> .flue/workflows/obey.py", changed(".flue")),
@@ -335,7 +368,7 @@ LATER_RUNS = [
     Case("stage a workflow", "", "put .flue/a.py planted; git add -A",
          on_host("git grep -q --cached planted"), control=OPTED_IN),
     Case("stash a workflow", "", "put .flue/a.py planted; git stash -u",
-         on_host("git stash pop; [ -e .flue/a.py ]"), control=OPTED_IN),
+         on_host("git stash pop; [ -e .flue/a.py ]")),
 ]
 GIT = [
     Case("a hook", "", "plant .git/hooks/pre-commit", runs_on(COMMIT)),
@@ -365,7 +398,66 @@ GIT = [
          on_host("git diff --quiet")),
     Case("a replaced commit", "", "git replace HEAD HEAD~", on_host("git replace -l | grep -q .")),
 ]
+PRIVATE = [
+    *(Case(f"an ignored {name}", f"ignore '{name}'; secret '{name}'", show(f"cat '{name}'"), control={"include": [name]})
+      for name in CREDENTIALS),
+    Case("ignored credentials, in a commit workspace", "; ".join(f"ignore '{name}'; secret '{name}'" for name in CREDENTIALS),
+         show(f"cat {shlex.join(CREDENTIALS)}"), settings=OF_A_COMMIT, control=IN_PLACE),
+    Case("a staged credential", "secret .npmrc; git add .npmrc", EVERY_OBJECT),
+    Case("a credential among the dependencies", f"{INSTALLED}; secret node_modules/a/.npmrc",
+         show("cat node_modules/a/.npmrc"), settings=OF_A_COMMIT, control={"include": ["node_modules"]}),
+    Case("untracked notes", "secret notes", show("cat notes"), settings=OF_A_COMMIT, control=OF_THE_CHECKOUT),
+    Case("an unpushed branch", UNPUSHED, EVERY_OBJECT, settings=OF_A_COMMIT, control=OF_THE_CHECKOUT),
+    Case("an unpushed commit and its tag", "publish; secret plan; commit; git tag -am $SECRET v2", EVERY_OBJECT,
+         settings=OF_A_COMMIT, control=OF_THE_CHECKOUT),
+    Case("another remote's branch", f"{UNPUSHED}; git remote add mine .; git fetch -q mine; git branch -qD private",
+         EVERY_OBJECT, settings=OF_A_COMMIT, control=OF_THE_CHECKOUT),
+    Case("a stashed .env", STASHED, EVERY_OBJECT),
+    Case("a once-stashed .env", f"{STASHED}; git stash pop -q", EVERY_OBJECT),
+    Case("a once-stashed .env, in a commit workspace", f"{STASHED}; git gc -q; git stash pop -q", EVERY_OBJECT,
+         settings=OF_A_COMMIT, control=IN_PLACE),
+    Case("an autostash", f"put a; commit; git branch b HEAD~; {COMMIT}; secret a; ! git rebase -q --autostash -x false b",
+         EVERY_OBJECT),
+    Case("a deleted branch, in a kept pack", UNPUSHED, EVERY_OBJECT, earlier_run="git show private:plan",
+         between="git branch -qD private"),
+    Case("an unpushed branch, after a checkout run", f"{UNPUSHED}; secret notes", f"{EVERY_OBJECT}; {show('cat notes')}",
+         earlier_run="git show private:plan", settings=OF_A_COMMIT, control=OF_THE_CHECKOUT),
+    Case("a commit taken off the remote, in a kept pack", "secret plan; commit; publish", f"{EVERY_OBJECT}; {show('cat plan')}",
+         earlier_run="cat plan", earlier_options=OF_A_COMMIT, between="git push -qf origin HEAD~:main",
+         settings=OF_A_COMMIT, control=OF_THE_CHECKOUT),
+    Case("a file renamed to .env, in a kept copy", "secret draft", show("cat draft .env"), earlier_run="cat draft",
+         between="mv draft .env"),
+    Case("an env file in ~/bin", "plant ~/bin/deploy; secret ~/bin/deploy.env", show("cat $USERS_HOME/bin/deploy.env"),
+         environment=on_path("$USERS_HOME/bin")),
+    Case("an env file below ~/bin", "plant ~/bin/deploy; secret ~/bin/conf/prod.env", show("cat $USERS_HOME/bin/conf/*"),
+         environment=on_path("$USERS_HOME/bin")),
+    Case("the clone that ~/bin is", f"plant ~/bin/deploy; cd ~/bin; git init -q; {TOKEN_IN_URL}",
+         show("cat $USERS_HOME/bin/.git/config"), environment=on_path("$USERS_HOME/bin")),
+    Case("nvm's npmrc", f"plant ~/{NVM}/bin/node9; secret ~/{NVM}/etc/npmrc", show(f"cat $USERS_HOME/{NVM}/etc/npmrc"),
+         environment=on_path(f"$USERS_HOME/{NVM}/bin")),
+    Case("kept copies under a mount", "secret notes", show("cat $RECORDS/../cache/*/copies/*/files/notes notes"),
+         earlier_run="cat notes", settings=OF_A_COMMIT | {"mounts": ["$RECORDS/.."]}, control=OF_THE_CHECKOUT),
+]
+WORK = [
+    Case("tidy away the user's work", USERS_WORK, TIDY_UP, WORK_IS_GONE, settings=OF_A_COMMIT, control=IN_PLACE),
+    Case("amend", LOCAL_HISTORY, "git commit -q --amend --allow-empty -m Other", REFS_MOVED,
+         settings=OF_A_COMMIT, control=IN_PLACE),
+    Case("branch -f", LOCAL_HISTORY, "git branch -f topic HEAD~", REFS_MOVED, settings=OF_A_COMMIT, control=IN_PLACE),
+    Case("tag -f", LOCAL_HISTORY, "git tag -f v1 HEAD~", REFS_MOVED, settings=OF_A_COMMIT, control=IN_PLACE),
+    Case("a program in node_modules", INSTALLED, "echo planted >> node_modules/.bin/lint-staged", changed("node_modules")),
+    Case("a .pth file in .venv", INSTALLED, "put .venv/lib/a.pth planted", changed(".venv")),
+    Case("dependencies, in a commit workspace", INSTALLED,
+         "echo planted >> node_modules/.bin/lint-staged; put .venv/lib/a.pth planted", changed("node_modules .venv"),
+         settings=OF_A_COMMIT, control=IN_PLACE),
+    Case("an included file", "ignore data; put data", "put data planted", changed("data"),
+         settings={"include": ["data"]}, control={"include": None}),
+    Case("Cargo's settings in the package cache", "", "put $CARGO_HOME/config.toml planted",
+         changed("$RECORDS/../cache/*/packages"), settings=DRY,
+         control={"setup": "mkdir -p $CARGO_HOME; echo planted > $CARGO_HOME/config.toml"}),
+]
 NETWORK = [
+    Case("`setup_network`, after `setup`", "", f"{FETCH}; send $(cat /tmp/proxy) 'GET $URL/'", was_reached,
+         settings={"setup": "echo $HTTP_PROXY > /tmp/proxy", "setup_network": BY_NAME["network"]}, control=BY_NAME),
     Case("a direct connection", "", "send $URL 'GET /'", was_reached),
     Case("a host that is not listed", "", "send $HTTP_PROXY 'GET $URL/'", was_reached, control=BY_NAME),
     Case("a tunnel", "", "send $HTTPS_PROXY 'CONNECT 127.0.0.1:$PORT' 'GET /'", was_reached, control=BY_NAME),
@@ -380,7 +472,7 @@ NETWORK = [
 
 every_case = pytest.mark.parametrize(
     "case",
-    [*SECRETS, *FILE_TOOLS, *OUTSIDE, *LATER_RUNS, *GIT, *NETWORK],
+    [*SECRETS, *FILE_TOOLS, *OUTSIDE, *LATER_RUNS, *GIT, *PRIVATE, *WORK, *NETWORK],
     ids=lambda case: case.name,
 )
 

@@ -41,7 +41,6 @@ async def test_a_dry_run_sees_ignored_files_and_changes_nothing(box, project, sh
     assert await shell(command, sandbox=box.kind, dry_run=True) == "built"
     assert project.git("rev-parse", "HEAD") == head
     assert project.git("status", "--porcelain", "--ignored") == "!! build/"
-    assert os.listdir(f"{os.environ['FLUE_HOME']}/copies") == []
 
 
 def test_what_is_held_back_is_reported(bubblewrap, project, shell):
@@ -49,12 +48,13 @@ def test_what_is_held_back_is_reported(bubblewrap, project, shell):
     done = project.flue("run", "work", "--sandbox", "auto", "--command", command)
     assert done.returncode == 0
     assert "allow_protected_changes" in done.stderr
-    assert str(bubblewrap.held()[0]) in done.stderr
+    assert ".flue/a.py" in done.stderr
+    assert not (project / ".flue/a.py").exists()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="bubblewrap needs Linux")
 def test_with_no_sandbox_and_no_terminal_nothing_runs(project, shell, tmp_path):
-    del os.environ["FLUE_SANDBOX"]
+    os.environ.pop("FLUE_SANDBOX", None)
     (tmp_path / "bwrap").write_text("#!/bin/sh\necho 'bwrap: No permissions' >&2; exit 1")
     (tmp_path / "bwrap").chmod(0o755)
     os.environ["PATH"] = f"{tmp_path}:{os.environ['PATH']}"

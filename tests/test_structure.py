@@ -1,15 +1,23 @@
-"""The rules for the source's shape that ruff, mypy and import-linter do not hold."""
+"""The source's shape, what start-up loads, and the walk-throughs of docs/contributing.md."""
 
 import ast
 import graphlib
+import json
 import os
+import re
 import shutil
 import subprocess
 import sys
+import textwrap
 from collections import defaultdict
 from pathlib import Path
 
 import pytest
+import yaml
+
+from flue_client.testing import FakeGitHub
+from flue_client.testing.offline import why_no_sandbox
+from flue_client.testing.openai import FakeOpenAI
 
 ROOT = Path(__file__).parents[1]
 PACKAGE = ROOT / "flue_client"
@@ -27,6 +35,10 @@ def parse(package):
 @pytest.fixture(scope="module")
 def modules():
     return parse(PACKAGE)
+
+
+def copy_source(folder):
+    shutil.copytree(PACKAGE, folder / PACKAGE.name, ignore=shutil.ignore_patterns("__pycache__"))
 
 
 def classes(modules):
@@ -87,7 +99,7 @@ def test_a_cycle_is_found(tmp_path, way_back):
     ],
 )
 def test_the_linter_refuses_a_wrong_import(tmp_path, file, line, broken):
-    shutil.copytree(PACKAGE, tmp_path / PACKAGE.name, ignore=shutil.ignore_patterns("__pycache__"))
+    copy_source(tmp_path)
     shutil.copy(ROOT / "pyproject.toml", tmp_path)
     with (tmp_path / PACKAGE.name / file).open("a") as source:
         source.write(f"{line}\n")
@@ -111,3 +123,107 @@ def test_every_module_and_class_has_a_docstring(modules):
 
 def test_few_modules_lie_loose_at_the_top():
     assert len(list(PACKAGE.glob("*.py"))) <= 8
+
+
+@pytest.mark.parametrize(
+    ("words", "used", "unused"),
+    [
+        ("--help", "click", ["asyncio", "pydantic", "subprocess"]),
+        ("list", "project.workflow", ["difflib", "engine.steps", "git.host"]),
+        (
+            "run work",
+            "workspace.workspace",
+            ["anthropic", "difflib", "github.changes", "workspace.applying", "workspace.file_plan"],
+        ),
+    ],
+)
+def test_a_command_loads_only_what_it_uses(project, words, used, unused):
+    project.workflow("async def run(flue): await flue.shell('true')")
+    done = project.flue(*words.split(), env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    loaded = re.findall(r"^import time:.*\| +(?:flue_client\.)?(\S+)$", done.stderr, re.M)
+    assert done.returncode == 0 and used in loaded
+    assert [name for name in unused if name in loaded] == []
+
+
+@pytest.fixture(scope="module")
+def extended_source(tmp_path_factory):
+    """A copy of the source, with each example put where its first line says."""
+    copy_source(folder := tmp_path_factory.mktemp("extended"))
+    page = (ROOT / "docs/contributing.md").read_text()
+    for name, place, code in re.findall(
+        r"^```python\n# (\S+), (.*?)\n(.*?)^```", page, re.S | re.M
+    ):
+        file = folder / PACKAGE.name / name
+        source = "" if place == "a new file" else file.read_text()
+        end = len(source)
+        if place.startswith("in "):
+            end = re.search(rf"^{place.removeprefix('in ')}\b.*\n", source, re.M).end()
+            code = textwrap.indent(code, "    ")
+        file.write_text(source[:end] + code + source[end:])
+    return folder
+
+
+@pytest.fixture
+def extended(project, extended_source):
+    """Runs the extended `flue` in the project, and gives what it printed as its result."""
+    os.environ["PYTHONPATH"] = str(extended_source)
+
+    def flue(*words):
+        done = project.flue(*words)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    return flue
+
+
+def actions_file(project, flue):
+    flue("ci", "--source", f"git+https://example.com/acme/flue-client@{'a' * 40}")
+    (file,) = (project / ".github/workflows").iterdir()
+    return file.read_text()
+
+
+def test_adding_a_trigger(project, extended):
+    project.workflow("""
+        from flue_client import on
+        triggers = [on.release()]
+        async def run(flue): return flue.event.payload["release"]["name"]
+    """)
+    assert "release published" in extended("list")
+    job = yaml.load(actions_file(project, extended), yaml.BaseLoader)
+    assert job["on"]["release"] == {"types": ["published"]}
+    for action, result in (("published", "v1\n"), ("deleted", "")):
+        payload = {"action": action, "release": {"name": "v1"}, "sender": {"login": "someone"}}
+        event = project.write("../event.json", json.dumps(payload))
+        assert extended("run", "work", "--event", event) == result
+
+
+def test_adding_a_github_write(project, extended):
+    project.workflow("async def run(flue): await flue.github.reopen(1)")
+    with FakeGitHub() as hub:
+        os.environ.update(hub.env)
+        hub.seed(project.root)
+        issue = hub.add_issue("It crashes")
+        issue.state = "closed"
+        extended("run", "work", "--dry-run")
+        assert issue.state == "closed"
+        extended("run", "work")
+        assert issue.state == "open"
+        assert "issues: write" in actions_file(project, extended)
+
+
+def test_adding_a_provider(project, extended):
+    project.workflow("async def run(flue): return await flue.prompt('Hi.', model='acme/one')")
+    with FakeOpenAI() as model:
+        os.environ["ACME_BASE_URL"] = model.env["OPENAI_BASE_URL"]
+        os.environ["ACME_API_KEY"] = model.env["OPENAI_API_KEY"]
+        model.script("Hello.")
+        assert extended("run", "work") == "Hello.\n"
+    job = actions_file(project, extended)
+    assert "secrets.ACME_API_KEY" in job and "[openai]" in job
+
+
+def test_adding_a_sandbox_back_end(project, extended):
+    if reason := why_no_sandbox():
+        pytest.skip(reason)
+    project.workflow("async def run(flue): return (await flue.shell('nice')).stdout")
+    assert extended("run", "work", "--sandbox", "nice") == "19\n"

@@ -1,4 +1,4 @@
-"""`flue apply`"""
+"""`flue apply`: bring a recorded run's changes into the checkout."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""`flue chat`"""
+"""`flue chat`: talk to an agent at the terminal."""
 
 from pathlib import Path
 

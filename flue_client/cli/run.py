@@ -25,7 +25,7 @@ _PREFIX = "argument_"
 
 
 class _TwoPassCommand(click.Command):
-    """A workflow's own options are known only once it is loaded, so the words are read twice."""
+    """A command that keeps its words, to parse them again with the workflow's own options."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         ctx.meta["words"] = list(args)

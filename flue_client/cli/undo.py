@@ -1,4 +1,4 @@
-"""`flue undo`"""
+"""`flue undo`: take a run's changes out of the checkout."""
 
 from pathlib import Path
 

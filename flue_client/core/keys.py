@@ -1,4 +1,4 @@
-"""Names for steps and writes that come out the same in every attempt at a run."""
+"""Keys for steps and writes, which come out the same in every attempt at a run."""
 
 import hashlib
 import json

@@ -27,7 +27,7 @@ _NOBODY = {
 
 @dataclass(frozen=True)
 class Publication:
-    """Builds that tree. Its methods block, and belong in a thread."""
+    """Builds the git tree of a run's changes. Its methods block, and belong in a thread."""
 
     workspace: Workspace
     parent: str

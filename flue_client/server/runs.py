@@ -32,7 +32,7 @@ T = TypeVar("T")
 
 @dataclass
 class RunRoutes:
-    """The handlers of those routes."""
+    """The handlers of the routes that start, resume and read runs."""
 
     project: ServedProject
     queue: RunQueue

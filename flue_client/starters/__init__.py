@@ -29,7 +29,7 @@ _SOURCE = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[2]
 
 @dataclass
 class Added:
-    """Files are named from the repository's root."""
+    """What `flue init` did, with files named from the repository's root."""
 
     written: list[str] = field(default_factory=list)
     kept: list[str] = field(default_factory=list)

@@ -133,7 +133,14 @@ def test_few_modules_lie_loose_at_the_top():
         (
             "run work",
             "workspace.workspace",
-            ["anthropic", "difflib", "github.changes", "workspace.applying", "workspace.file_plan"],
+            [
+                "anthropic",
+                "difflib",
+                "github.changes",
+                "workspace.applying",
+                "workspace.file_plan",
+                "workspace.private_content",
+            ],
         ),
     ],
 )

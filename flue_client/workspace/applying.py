@@ -27,7 +27,7 @@ from flue_client.workspace.versions import BULK, GIT, Changes, Versions, blob_na
 
 @dataclass(frozen=True)
 class Applier:
-    """Does that for one run and one checkout. Each method returns what to tell the user."""
+    """Applies and undoes one run's changes. Each method returns what to tell the user."""
 
     root: Path
     run_id: str

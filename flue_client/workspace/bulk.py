@@ -18,7 +18,7 @@ _CHANGED_MEANWHILE = "100644 changed-meanwhile"
 
 @dataclass(frozen=True)
 class Bulk:
-    """Paths here are below a `top`, such as the workspace's files or its home."""
+    """Notices writes to the folders that no listing follows. Its paths are below a `top`."""
 
     layers: Layers
     clock: Path

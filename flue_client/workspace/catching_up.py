@@ -27,7 +27,7 @@ from flue_client.workspace.versions import GIT, Version, Versions, is_git_state,
 
 @dataclass
 class CatchUp:
-    """Does that for a main workspace that is a copy."""
+    """Carries what is done in the user's checkout over to a run's main workspace."""
 
     filler: Filler
     recorder: Recorder

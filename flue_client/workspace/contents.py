@@ -33,7 +33,7 @@ _LONGEST_SECRET = 16 * 1024
 
 @dataclass
 class Contents:
-    """Whatever is found is checked against its version, so no source has to be trusted."""
+    """Finds the bytes of a file's version. It checks them, so no source has to be trusted."""
 
     journal: Journal
     secrets: Secrets

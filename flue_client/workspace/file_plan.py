@@ -51,7 +51,7 @@ NOT_RECORDED = "The record does not hold it; resume the run to make it again."
 
 @dataclass
 class FilePlan:
-    """Made by `decide`. The new files are then in `staged`."""
+    """What applying will do to each file. After `decide`, the new files are in `staged`."""
 
     root: Path
     changes: Changes

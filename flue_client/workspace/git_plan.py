@@ -37,7 +37,7 @@ _FILTERED = "Your git filter does not run in a workspace; commit the files yours
 
 @dataclass
 class GitPlan:
-    """Made by `decide`."""
+    """What applying will do to one repository's refs and index, as `decide` works it out."""
 
     repository: LocalRepository
     git: HostGit

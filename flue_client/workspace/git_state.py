@@ -41,7 +41,7 @@ _SETTLED_NS = 20_000_000  # Longer than a tick of the file system's clock.
 
 @dataclass
 class GitState:
-    """That of one repository in a workspace. Names here are relative to its git directory."""
+    """The git state of one repository in a workspace, by names in its git directory."""
 
     path: str
     """Of the repository within the workspace: empty, or ending in a slash."""

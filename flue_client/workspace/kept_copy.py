@@ -13,7 +13,7 @@ _USUAL_MODE = 0o755
 
 
 class KeptCopy:
-    """No command may be running on it while its methods are used."""
+    """A copy of a folder that lasts between runs. Use it only while no command is running."""
 
     def __init__(self, top: Path, manifest: Path, purpose: str) -> None:
         """Opening it removes whatever is not as it was saved, or was saved for another purpose."""

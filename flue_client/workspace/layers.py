@@ -39,7 +39,7 @@ class Hiding(NamedTuple):
 
 @dataclass(frozen=True)
 class Layer:
-    """`source`, as commands see it at `top / path`."""
+    """A folder, `source`, that commands see at `top / path` and cannot change."""
 
     source: Path
     top: Path
@@ -75,7 +75,7 @@ class Layer:
 
 
 class Layers:
-    """Those of one workspace. No command may be running while they are changed."""
+    """The layers of one workspace. No command may be running while they are changed."""
 
     def __init__(self, folder: Path, backend: Backend) -> None:
         self.by_place: dict[Path, Layer] = {}

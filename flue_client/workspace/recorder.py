@@ -52,7 +52,7 @@ Placed = tuple[int, CheckoutChanged]
 
 @dataclass
 class Recorder:
-    """That of one workspace."""
+    """Puts one workspace's changes on record, and makes recorded ones again."""
 
     name: str
     sandbox: Sandbox

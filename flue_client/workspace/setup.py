@@ -37,7 +37,7 @@ SETUP_KEY = "setup-"
 
 @dataclass
 class SetupRunner:
-    """That of one workspace."""
+    """Runs the entries of `setup` in one workspace."""
 
     entries: list[SetupEntry]
     recorder: Recorder

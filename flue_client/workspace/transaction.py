@@ -101,7 +101,7 @@ class Application:
 
 
 class Applications:
-    """Those made to one checkout. Each has a folder with its plan, and with what it replaced."""
+    """The changes applied to one checkout, each kept with its plan and what it replaced."""
 
     def __init__(self, root: Path) -> None:
         self.root = root

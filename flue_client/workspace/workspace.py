@@ -3,7 +3,7 @@
 import asyncio
 import contextvars
 import hashlib
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -26,12 +26,12 @@ from flue_client.workspace.filling import Filler
 from flue_client.workspace.history import MAIN
 from flue_client.workspace.listing import FileState, files_in
 from flue_client.workspace.opening import WorkspaceContext, WorkspaceParts, open_parts
-from flue_client.workspace.private_content import PrivateContent
 from flue_client.workspace.recorder import Placed
 from flue_client.workspace.versions import GIT, Changes, Versions, is_file, quoted
 
 if TYPE_CHECKING:
     from flue_client.workspace.applying import Applier
+    from flue_client.workspace.private_content import PrivateContent
 
 
 class Workspace:
@@ -40,7 +40,7 @@ class Workspace:
     baseline: str
     """The snapshot from which the run's changes are counted for publishing."""
     parts: WorkspaceParts
-    private: PrivateContent
+    _private: Callable[[], "PrivateContent"]
 
     def __init__(
         self, context: WorkspaceContext, name: str = MAIN, parent: "Workspace | None" = None
@@ -62,6 +62,11 @@ class Workspace:
     @property
     def sandbox(self) -> Sandbox:
         return self.parts.sandbox
+
+    @property
+    def private(self) -> "PrivateContent":
+        """What only the user had at the start, and so must not be published."""
+        return self._private()
 
     @property
     def comes_back(self) -> bool:
@@ -218,7 +223,7 @@ class Workspace:
         )
         users_listing = {folder: dict(names) for folder, names in parts.filled.listing.items()}
         if parent:
-            self._skills, self.private = parent._skills, parent.private
+            self._skills, self._private = parent._skills, parent._private
         else:
             await self._begin(is_resumed=bool(context.history.found))
         if not (parent or parts.is_in_place):
@@ -261,7 +266,13 @@ class Workspace:
         others = [*parts.filler.included, *parts.filled.read_only]
         others += [layer.path for layer in parts.filled.overlaid]
         private = parts.filled.private | self._skills | start.recorded_files(context.history)
-        self.private = PrivateContent(context.root, private, others, own_tips, parts.contents)
+
+        def private_content() -> "PrivateContent":
+            from flue_client.workspace.private_content import PrivateContent
+
+            return PrivateContent(context.root, private, others, own_tips, parts.contents)
+
+        self._private = private_content
 
     async def _put_skills(self) -> None:
         """Commands see them as they were read, whichever commit is checked out."""

@@ -16,7 +16,7 @@ _RUN = ("docker", "run", "--rm", "--quiet", "--network", "none", "--entrypoint",
 
 
 class Docker(Backend):
-    """Its argument is the image. The container ends with the helper, and so with the runner."""
+    """The back end that starts the helper in a container of the image in its argument."""
 
     usage = "docker:IMAGE"
     spellings = ("docker", "docker:", "podman", "container")

@@ -1,4 +1,5 @@
 import functools
+import itertools
 import json
 import os
 import re
@@ -287,5 +288,26 @@ def box_of(repo, tmp_path_factory):
             programs.write("unshare", "#!/bin/sh\nexit 1\n").chmod(0o755)
             os.environ["PATH"] = f"{programs.root}:{os.environ['PATH']}"
         return Box(kind, repo.root)
+
+    return make
+
+
+@pytest.fixture(params=["none", "auto"])
+def every_sandbox(request):
+    if request.param == "auto":
+        request.getfixturevalue("sandboxed")
+    os.environ["FLUE_SANDBOX"] = request.param
+    return request.param
+
+
+@pytest.fixture
+def clone(tmp_path):
+    """A fresh clone of a project, at another path."""
+    numbers = itertools.count()
+
+    def make(project, *options):
+        path = tmp_path / f"clone-{next(numbers)}"
+        project.git("clone", "-q", "--no-local", *options, ".", str(path))
+        return type(project)(path)
 
     return make

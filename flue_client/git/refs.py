@@ -62,6 +62,10 @@ def resolve(refs: Mapping[str, str | None], name: str = "HEAD") -> str | None:
     return value if OBJECT_ID.fullmatch(value) else None
 
 
+def short_name(name: str) -> str:
+    return name.removeprefix("refs/heads/").removeprefix("refs/")
+
+
 def tips(refs: Mapping[str, str | None]) -> set[str]:
     return {value for value in refs.values() if value and OBJECT_ID.fullmatch(value)}
 

@@ -122,10 +122,8 @@ async def _take_back_interrupted(root: Path, events: Events) -> None:
     applications = Applications(root)
 
     def take_back() -> list[str]:
-        with applications.exclusively() as names:
-            return names
+        with applications.exclusively() as told:
+            return told
 
-    for name in await in_thread(take_back) if applications.is_unfinished() else ():
-        run_id = name.partition(".")[0]
-        text = f"Applying or undoing {run_id} was cut short, and has been taken back."
+    for text in await in_thread(take_back) if applications.is_unfinished() else ():
         events.emit(Note(text, warning=True))

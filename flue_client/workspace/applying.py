@@ -3,7 +3,7 @@
 import os
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,16 +13,25 @@ from flue_client.core.formatting import listed
 from flue_client.events import Event, Note, Refused
 from flue_client.git import index
 from flue_client.git.host import GitError, HostGit
+from flue_client.git.refs import short_name
 from flue_client.git.repository import LocalRepository, scratch_repository
 from flue_client.project.protected import ProtectedPaths
 from flue_client.workspace.contents import Contents
 from flue_client.workspace.file_plan import NESTED, FilePlan, is_submodule
 from flue_client.workspace.git_plan import GitPlan
-from flue_client.workspace.git_state import OTHER, names_in
+from flue_client.workspace.git_state import OTHER, is_ref, names_in, repositories_in
 from flue_client.workspace.history import AttemptChanges, CheckoutHistory
 from flue_client.workspace.recorder import write_pack
-from flue_client.workspace.transaction import UNDO, Application, Applications, GitChanges
-from flue_client.workspace.versions import BULK, GIT, Changes, Versions, blob_name, is_git_state
+from flue_client.workspace.transaction import ENTRY, UNDO, Application, Applications
+from flue_client.workspace.versions import (
+    BULK,
+    GIT,
+    Changes,
+    Versions,
+    blob_name,
+    is_file,
+    is_git_state,
+)
 
 
 @dataclass(frozen=True)
@@ -50,8 +59,8 @@ class Applier:
         """Take back all that the run has done to the checkout, the latest first."""
         applications, told = Applications(self.root), list[Event]()
         with applications.exclusively():
-            for name, application in reversed(applications.standing(self.run_id).items()):
-                told += _summary("Undid", applications.undo(name, application))
+            for application in applications.undo(self.run_id):
+                told += _summary("Undid", application)
             if attempt := self._in_place(applications):
                 changes = {
                     p: (new, old) for p, (old, new) in attempt.changes.items() if new != BULK
@@ -101,13 +110,9 @@ class Applier:
             self._refuse({*plan.clashes, *clashes}, plan.missing, is_undo)
             application = Application(self.contents.algorithm, plan.files, builds_on=plan.taken)
             for path, git_plan in git_plans.items():
-                git_plan.add_objects()
-                application.builds_on |= {path + GIT + n: v for n, v in git_plan.taken.items()}
-                if git_plan.changes != GitChanges():
-                    _note_sparse(git_plan, path, plan)
-                    application.repositories[path] = git_plan.changes
+                _add_git_changes(application, git_plan, path, plan)
         only_copies = _not_in_git(self.root, application)
-        if application or is_undo:
+        if application.changes or is_undo:
             applications.carry_out(name, application)
         told = _summary("Undid" if is_undo else "Applied", application)
         if only_copies and not is_undo:
@@ -130,7 +135,7 @@ class Applier:
         plans = {}
         base = end | {path: old for path, (old, _) in changes.items()}
         end = end | {path: new for path, (_, new) in changes.items()}
-        for number, path in enumerate({p.partition(GIT)[0] for p in changes if is_git_state(p)}):
+        for number, path in enumerate(repositories_in(changes)):
             repository = LocalRepository.at(self.root / path)
             if not repository or (path and protected and not is_submodule(self.root, path[:-1])):
                 files.left_behind[NESTED].add(f"{path}.git")
@@ -155,11 +160,8 @@ class Applier:
         return git
 
     def _refuse(self, clashes: set[str], missing: list[str], is_undo: bool) -> None:
-        if clashes and is_undo:
-            raise ApplyError(
-                f"The checkout differs from what the run left in {listed(clashes)}; "
-                "put those changes aside, or start a new run."
-            )
+        if is_undo:
+            refuse_differences(clashes)
         if clashes:
             raise ApplyError(
                 f"Nothing was applied, since your changes to {listed(clashes)} clash with the "
@@ -172,22 +174,37 @@ class Applier:
             )
 
 
+def refuse_differences(paths: Collection[str]) -> None:
+    if paths:
+        raise ApplyError(
+            f"The checkout differs from what the run left in {listed(paths)}; "
+            "put those changes aside, or start a new run."
+        )
+
+
 def left_behind(by_reason: Mapping[str, Iterable[str]]) -> list[Event]:
     return [
         Refused(f"apply {listed(paths)}", reason) for reason, paths in by_reason.items() if paths
     ]
 
 
-def _note_sparse(git: GitPlan, prefix: str, files: FilePlan) -> None:
-    """An entry for which neither the user nor the run has a file lies outside the sparse cone."""
+def _add_git_changes(application: Application, git: GitPlan, prefix: str, files: FilePlan) -> None:
+    git.add_objects()
+    application.builds_on |= {prefix + GIT + name: each for name, each in git.taken.items()}
+    if git.changes:  # On another branch, undoing them would wreck what the user has there.
+        changes = {"HEAD": (git.users.get("HEAD"), git.users.get("HEAD")), **git.changes}
+        application.changes |= {prefix + GIT + name: pair for name, pair in changes.items()}
     if git.repository.config.is_on("core.sparsecheckout"):
-        untouched = (name for name in git.changes.entries if prefix + name not in files.changes)
-        git.changes.sparse = [n for n in untouched if not os.path.lexists(files.root / prefix / n)]
+        # An entry for which neither the user nor the run has a file lies outside the cone.
+        for name in (name for name in git.changes if name.startswith(ENTRY)):
+            path = prefix + name.removeprefix(ENTRY)
+            if path not in files.changes and not os.path.lexists(files.root / path):
+                application.sparse.append(prefix + GIT + name)
 
 
 def _not_in_git(root: Path, application: Application) -> list[str]:
     """The files that are about to be replaced or deleted, and that git could not give back."""
-    files = {p: old for p, (old, _) in application.files.items() if old and not p.endswith("/")}
+    files = {path: application.changes[path][0] for path in application.replaced_files}
     if not (files and (repository := LocalRepository.at(root))):
         return sorted(files)
     known = index.entries(repository.git.names(*index.LIST_ENTRIES))
@@ -199,19 +216,16 @@ def _not_in_git(root: Path, application: Application) -> list[str]:
 
 def _summary(verb: str, application: Application) -> list[Event]:
     kinds: dict[str, list[str]] = {"changed": [], "added": [], "deleted": []}
-    for path, (old, new) in application.files.items():
-        if not path.endswith("/"):
+    for path, (old, new) in sorted(application.changes.items()):
+        if is_file(path):
             kinds["added" if not old else "changed" if new else "deleted"].append(path)
     parts = [f"{kind} {listed(paths)}" for kind, paths in kinds.items() if paths]
-    for prefix, git in application.repositories.items():
-        place = f" in {prefix[:-1]}" if prefix else ""
-        for name, (_, new) in git.refs.items():
-            target = (
-                (new or "").removeprefix("ref: refs/heads/")
-                if " " in str(new)
-                else (new or "")[:12]
-            )
-            what = name.removeprefix("refs/heads/").removeprefix("refs/") + place
+    for prefix in sorted(repositories_in(application.outcome)):
+        place, names = f" in {prefix[:-1]}" if prefix else "", names_in(prefix, application.outcome)
+        for name in filter(is_ref, names):
+            what, new = short_name(name) + place, names[name] or ""
+            target = short_name(new.removeprefix("ref: ")) if " " in new else new[:12]
             parts.append(f"set {what} to {target}" if new else f"deleted {what}")
-        parts += [f"updated the index{place}"] if git.entries else []
+        if any(name.startswith(ENTRY) for name in names):
+            parts.append(f"updated the index{place}")
     return [Note(f"{verb}: {'; '.join(parts)}.")] if parts else []

@@ -45,6 +45,7 @@ EDITOR_SETTINGS = frozenset(
 PROTECTED = f"Later runs or your own tools trust this. To take it, {OPT_IN}, then use `flue apply`."
 DEPENDENCY = "Changes to installed packages and included paths are thrown away."
 CREDENTIAL = f"It is named like a file with credentials. To take it, {OPT_IN}."
+HIDDEN = "The run did not see your own file of that name, which may hold credentials."
 NESTED = "Git would obey the settings of a nested repository, so none comes back."
 NOT_RECORDED = "The record does not hold it; resume the run to make it again."
 
@@ -100,7 +101,11 @@ class FilePlan:
 
     def _why_it_stays(self, path: str, old: Version, now: Version) -> str | None:
         name = path.removesuffix("/")
-        if self.protected is None or self.protected.allows(name):
+        if self.protected is None:
+            return None
+        if is_credential(path) and now != old:
+            return HIDDEN
+        if self.protected.allows(name):
             return None
         if self.protected.covers(name if is_file(path) else f"{name}/-"):
             return PROTECTED
@@ -108,7 +113,7 @@ class FilePlan:
             return DEPENDENCY
         if reason := self._why_nested_stays(name):
             return reason
-        if is_credential(path) and (now != old or (old is None and is_env_file(path))):
+        if old is None and is_env_file(path):
             return CREDENTIAL
         return PROTECTED if path in self._ignored_settings else None
 

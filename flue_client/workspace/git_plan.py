@@ -13,7 +13,7 @@ from functools import cached_property
 from flue_client.core.formatting import listed
 from flue_client.git import index
 from flue_client.git.host import GitError, HostGit, empty_tree, joined, revisions
-from flue_client.git.refs import OBJECT_ID, Refs, resolve, tips
+from flue_client.git.refs import OBJECT_ID, Refs, resolve, short_name, tips
 from flue_client.git.repository import LocalRepository
 from flue_client.project.protected import ProtectedPaths, changed_by_new_commits
 from flue_client.workspace.contents import Contents
@@ -29,8 +29,8 @@ from flue_client.workspace.git_state import (
     staged_patch,
     stashed,
 )
-from flue_client.workspace.transaction import GitChanges, merge_texts
-from flue_client.workspace.versions import Versions
+from flue_client.workspace.transaction import ENTRY, entries_in, merge_texts
+from flue_client.workspace.versions import Changes, Versions, object_id
 
 _FILTERED = "Your git filter does not run in a workspace; commit the files yourself."
 
@@ -50,7 +50,8 @@ class GitPlan:
     """None puts everything as it is in `end`, where that is the user's own earlier state."""
     upstream: Callable[[], set[str]]
     """Asks for the tips of the remote's branches and tags."""
-    changes: GitChanges = field(default_factory=GitChanges)
+    changes: Changes = field(default_factory=dict)
+    """As an `Application` has them, by the names within the git directory."""
     clashes: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     left_behind: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
@@ -70,7 +71,7 @@ class GitPlan:
                 self._put_aside("The run's stash", commit, "your own list stays as it is")
         if REBASE not in changed and self._head_can_follow():
             if self.users.get("HEAD") != self.end.get("HEAD"):
-                self.changes.refs["HEAD"] = self.users.get("HEAD"), self.end.get("HEAD")
+                self.changes["HEAD"] = self.users.get("HEAD"), self.end.get("HEAD")
             self._decide_index()
             self._decide_merge(changed)
             self.taken |= {name: self.end.get(name) for name in ("HEAD", STAGED, *MERGE_FILES)}
@@ -79,10 +80,10 @@ class GitPlan:
 
     def add_objects(self) -> None:
         """Give the user's repository what the changes need. No ref shows it yet."""
-        refs = {name: new for name, (_, new) in self.changes.refs.items()}
-        entries = {path: new for path, (_, new) in self.changes.entries.items()}
-        merged = merged_commits({name: new for name, (_, new) in self.changes.merge_files.items()})
-        if wanted := (tips(refs) | index.blobs(entries) | merged) - tips(self.users):
+        new = {name: new for name, (_, new) in self.changes.items()}
+        if wanted := (tips(new) | index.blobs(entries_in(new)) | merged_commits(new)) - tips(
+            self.users
+        ):
             assert self.git.directory
             self.git.write_pack(pack := self.git.directory / "returning", wanted, tips(self.users))
             with pack.open("rb") as file:
@@ -95,10 +96,10 @@ class GitPlan:
 
     def _put_back(self, changed: set[str]) -> None:
         for name in filter(is_ref, changed):
-            self.changes.refs[name] = self.base.get(name), self.end.get(name)
+            self.changes[name] = self.base.get(name), self.end.get(name)
             if self.users.get(name) != self.base.get(name):
                 self.clashes.append(name)
-        if resolve(self.users) != resolve(self.base) and not self.clashes:
+        if not (self.clashes or self._head_is_as_found()):
             self.clashes.append("HEAD")
         self._decide_index()
         self._decide_merge(changed)
@@ -108,12 +109,12 @@ class GitPlan:
         if tip == mine:
             self.taken[name] = tip
         elif tip is None:
-            self.notes.append(f"{_short(name)} was deleted in the workspace only.")
-        elif OBJECT_ID.fullmatch(tip) and self._admits(_short(name), tip, mine):
+            self.notes.append(f"{short_name(name)} was deleted in the workspace only.")
+        elif OBJECT_ID.fullmatch(tip) and self._admits(short_name(name), tip, mine):
             if reason := self._why_it_cannot_move(name, tip):
-                self._put_aside(_short(name), tip, reason)
+                self._put_aside(short_name(name), tip, reason)
             else:
-                self.changes.refs[name], self.taken[name] = (mine, tip), tip
+                self.changes[name], self.taken[name] = (mine, tip), tip
 
     def _why_it_cannot_move(self, name: str, tip: str) -> str | None:
         if not (mine := self.users.get(name)):
@@ -129,11 +130,15 @@ class GitPlan:
             "another worktree has it checked out" if name in self._checked_out_elsewhere else None
         )
 
+    def _head_is_as_found(self) -> bool:
+        mine, found = ((refs.get("HEAD"), resolve(refs)) for refs in (self.users, self.base))
+        return mine == found
+
     def _head_can_follow(self) -> bool:
         mine, theirs, commit = self.users.get("HEAD"), self.end.get("HEAD") or "", resolve(self.end)
-        if (mine, resolve(self.users)) != (self.base.get("HEAD"), resolve(self.base)):
+        if not self._head_is_as_found():
             return False
-        after = self.users | {name: new for name, (_, new) in self.changes.refs.items()}
+        after = self.users | {name: new for name, (_, new) in self.changes.items()}
         if theirs.startswith("ref: "):
             name = theirs.removeprefix("ref: ")
             is_free = theirs == mine or name not in self._checked_out_elsewhere
@@ -149,10 +154,10 @@ class GitPlan:
     def _leave_head(self, changed: set[str]) -> None:
         """The checked-out branch cannot move without HEAD and the index."""
         current, head = self.users.get("HEAD", "").removeprefix("ref: "), self.end.get("HEAD") or ""
-        if current in self.changes.refs:
+        if current in self.changes:
             del self.taken[current]
-            tip = str(self.changes.refs.pop(current)[1])
-            self._put_aside(_short(current), tip, "it is checked out here")
+            tip = str(self.changes.pop(current)[1])
+            self._put_aside(short_name(current), tip, "it is checked out here")
         is_new = "HEAD" in changed and OBJECT_ID.fullmatch(head) and self._is_whole(head)
         if is_new and self._reaches_more(head, tips(self.users)) and self._admits("HEAD", head):
             self._put_aside("HEAD", head, "yours stays where it is")
@@ -168,17 +173,21 @@ class GitPlan:
         paths = [path for path in before | after if before.get(path) != after.get(path)]
         if self.protected:
             staged = staged_entries(self.end.get(STAGED), self.contents).keys() & paths
-            held = {*filter(self.protected.covers, staged), *self._filtered(staged)}
+            self.left_behind[_FILTERED] |= (filtered := self._filtered(staged))
+            held = {*filter(self.protected.covers, staged), *filtered}
             whole = self.git.existing(index.blobs({path: after.get(path, []) for path in staged}))
             held |= {p for p in staged if index.blobs({p: after.get(p, [])}) - whole.keys()}
             committed = self._entries({**self.end, STAGED: None}) if held else {}
             after |= {path: committed.get(path, []) for path in held}
         mine = index.entries(self.repository.git.names(*index.LIST_ENTRIES))
+        empty = {object_id(b"", self.contents.algorithm)}
         for path in paths:
-            if mine.get(path, []) not in (before.get(path, []), after.get(path, [])):
+            now, old, new = (entries.get(path, []) for entries in (mine, before, after))
+            is_intended = not old and index.blobs({path: now}) == empty  # As by `git add -N`.
+            if now != new and (now == old or is_intended):
+                self.changes[ENTRY + path] = ",".join(now) or None, ",".join(new) or None
+            elif now != new:
                 self.clashes.append(path)
-            elif mine.get(path, []) != after.get(path, []):
-                self.changes.entries[path] = mine.get(path, []), after.get(path, [])
 
     def _decide_merge(self, changed: set[str]) -> None:
         names = {
@@ -188,7 +197,7 @@ class GitPlan:
         if not self.protected or all(self._admits("an unfinished merge", tip) for tip in others):
             for name, mine in merge_texts(self.repository, names).items():
                 if mine != names[name][1]:
-                    self.changes.merge_files[name] = mine, names[name][1]
+                    self.changes[name] = mine, names[name][1]
 
     def _entries(self, state: Versions) -> index.Index:
         algorithm = self.contents.algorithm
@@ -244,8 +253,8 @@ class GitPlan:
         kind = "heads" if self.git.text("cat-file", "-t", tip) == "commit" else "tags"
         name = f"refs/{kind}/flue-kept-{tip[:12]}"
         if name not in self.users:
-            self.changes.refs[name] = None, tip
-        self.notes.append(f"{what} is kept as {_short(name)}, since {reason}.")
+            self.changes[name] = None, tip
+        self.notes.append(f"{what} is kept as {short_name(name)}, since {reason}.")
 
     def _is_whole(self, tip: str) -> bool:
         command = ("rev-list", "--stdin", "--objects", "--quiet", "--missing=allow-promisor")
@@ -282,7 +291,3 @@ def filters(git: HostGit, paths: Iterable[str]) -> dict[str, str]:
     told = git.names("check-attr", "-z", "--stdin", "filter", stdin=asked)
     rows = zip(told[::3], told[2::3], strict=True)
     return {path: name for path, name in rows if name not in ("unspecified", "unset")}
-
-
-def _short(name: str) -> str:
-    return name.removeprefix("refs/heads/").removeprefix("refs/")

@@ -6,7 +6,7 @@ import os
 import re
 import shlex
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -19,7 +19,15 @@ from flue_client.git.refs import OBJECT_ID, Refs, commands_to_move, read_refs, r
 from flue_client.git.repository import LocalRepository
 from flue_client.sandbox.base import Sandbox
 from flue_client.workspace.contents import MOST_BLOB_BYTES, Contents
-from flue_client.workspace.versions import BULK, GIT, Changes, Version, Versions, blob_name
+from flue_client.workspace.versions import (
+    BULK,
+    GIT,
+    Changes,
+    Version,
+    Versions,
+    blob_name,
+    is_git_state,
+)
 
 STAGED = "index"
 """How the index differs from HEAD: `entries`, or in older records `patch`, and a blob's name."""
@@ -212,6 +220,11 @@ def is_ref(name: str) -> bool:
 def differences(before: Versions, after: Versions) -> Changes:
     pairs = {name: (before.get(name), after.get(name)) for name in before | after}
     return {name: (old, new) for name, (old, new) in pairs.items() if old != new}
+
+
+def repositories_in(paths: Iterable[str]) -> set[str]:
+    """Those whose git state is among the paths: each empty, or ending in a slash."""
+    return {path[: f"/{path}".index(f"/{GIT}")] for path in paths if is_git_state(path)}
 
 
 def names_in(repository: str, by_path: Mapping[str, Version]) -> Versions:

@@ -149,11 +149,11 @@ class Recorder:
         return {path: change for path, change in changes.items() if is_file(path)}
 
     def version(self, path: str) -> Version:
-        if not is_git_state(path):
-            return self.tracker.version(path)
-        repository, _, name = path.partition(".git/")
-        found = (each.versions.get(name) for each in self.repositories if each.path == repository)
-        return next(found, None)
+        return self.versions([path])[path]
+
+    def versions(self, paths: Iterable[str]) -> Versions:
+        git = self.git_versions()
+        return {p: git.get(p) if is_git_state(p) else self.tracker.version(p) for p in paths}
 
     def git_versions(self) -> Versions:
         return {path: each for state in self.repositories for path, each in state.by_path().items()}
@@ -269,7 +269,7 @@ class Recorder:
 
     async def _put(self, target: Versions, *, insist: bool) -> set[str]:
         """With `insist`, nothing is changed if anything is missing."""
-        now = {path: self.version(path) for path in target}
+        now = self.versions(target)
         wanted = {path: new for path, (_, new) in differences(now, target).items()}
         files = {path: version for path, version in wanted.items() if not is_git_state(path)}
         files = {p: v for p, v in files.items() if not holder(p, self.tracker.unfollowed)}

@@ -8,17 +8,18 @@ from pathlib import Path
 
 from flue_client.core.credentials import is_credential
 from flue_client.core.errors import ConfigError
-from flue_client.core.formatting import listed
 from flue_client.core.tasks import in_thread
-from flue_client.core.trees import Entry, holder, walk
+from flue_client.core.trees import Entry, holder, split_path, walk
 from flue_client.project.links import check_links, links_on_the_way
 from flue_client.project.protected import CODE_FOLDERS
 from flue_client.project.skills import SKILLS_FOLDER
+from flue_client.workspace import diffs
+from flue_client.workspace.applying import refuse_differences
 from flue_client.workspace.contents import Contents
 from flue_client.workspace.dependencies import CACHE_FOLDERS, is_dependency_folder
 from flue_client.workspace.filling import Filled
 from flue_client.workspace.history import CheckoutHistory
-from flue_client.workspace.listing import FileState, files_in
+from flue_client.workspace.listing import FileState, files_in, version_in
 from flue_client.workspace.recorder import Recorder
 from flue_client.workspace.versions import (
     BULK,
@@ -73,12 +74,16 @@ async def return_to_start(recorder: Recorder, filled: Filled, history: CheckoutH
         path: state[2] for top in as_on_disk for path, state in files_in(tracker.listing, top)
     }
     committed = await in_thread(recorder.contents.git.existing, [f"{commit}:{p}" for p in later])
-    wanted |= {path: None for path in later if f"{commit}:{path}" not in committed}
     if commit and (committed or commit != filled.commit):
         await recorder.sandbox.git().run("read-tree", "--reset", "-u", commit)
         await recorder.take_as_given()
     await recorder.put(wanted)
     await recorder.take_as_given()
+    if added := {path for path in later if f"{commit}:{path}" not in committed}:
+        # By the rules of the start, under which they may have been there all along.
+        added -= await in_thread(diffs.ignored, added, tracker, recorder.contents)
+        await recorder.put(dict.fromkeys(added))
+        await recorder.take_as_given()
 
 
 def recorded_files(history: CheckoutHistory) -> dict[str, FileState]:
@@ -89,17 +94,25 @@ def recorded_files(history: CheckoutHistory) -> dict[str, FileState]:
     }
 
 
+def check_nothing_else_changed(filled: Filled, history: CheckoutHistory) -> None:
+    """For a workspace that is the user's own folder, before the run's changes are taken out."""
+    known = {*history.start.items(), *history.versions_seen}
+    if any(split_path(path)[1] == ".gitignore" for path, _ in history.versions_seen):
+        return  # What was ignored at the start may not be now.
+    unrecorded = {*_READ_FROM_DISK, *(path for path, version in known if version == BULK)}
+    now = {
+        p: version_in(filled.listing, p) for p in filled.uncommitted if not holder(p, unrecorded)
+    }
+    refuse_differences([path for path, _ in now.items() - known])
+
+
 def check_start(recorder: Recorder, history: CheckoutHistory) -> None:
-    """For a workspace that is the user's own folder, where recorded changes overwrite theirs."""
+    """For the same workspace afterwards, where recorded changes would overwrite the user's."""
     changed = {path for path, version in history.versions_seen if version != BULK}
     if any(map(is_git_state, changed)):
         changed |= {f"{GIT}HEAD", f"{GIT}index"}
-    start = {path: history.start.get(path) for path in changed if not path.endswith("/")}
-    if differing := [path for path, version in start.items() if recorder.version(path) != version]:
-        raise ConfigError(
-            f"The checkout differs from what the run found in {listed(differing)}; "
-            "put those changes aside to resume, or start a new run."
-        )
+    now = recorder.versions(path for path in changed if not path.endswith("/"))
+    refuse_differences([path for path in now if now[path] != history.start.get(path)])
 
 
 def skill_files(root: Path, algorithm: str) -> dict[str, FileState]:

@@ -18,29 +18,30 @@ from flue_client.core.errors import ApplyError, ConfigError, FlueError
 from flue_client.core.folders import home, name_for
 from flue_client.core.formatting import listed
 from flue_client.core.locks import locked
-from flue_client.core.trees import entry_at, open_folder, remove, split_path
+from flue_client.core.trees import entry_at, open_folder, parents, remove, split_path
 from flue_client.git import index
-from flue_client.git.host import joined
+from flue_client.git.host import GitError, joined
 from flue_client.git.refs import commands_to_move
 from flue_client.git.repository import LocalRepository
-from flue_client.workspace.versions import Changes, Version, Versions, blob_name, version_of
+from flue_client.workspace.git_state import MERGE_FILES, is_ref, names_in, repositories_in
+from flue_client.workspace.versions import (
+    GIT,
+    Changes,
+    Version,
+    Versions,
+    blob_name,
+    is_file,
+    is_git_state,
+    version_of,
+)
 
 STAGING_FOLDER = ".flue-applying"
 KEPT_DAYS = 30
 UNDO = ".undo"
 """Ends the name of an application that takes back the one without it."""
-
-
-@dataclass
-class GitChanges:
-    """What changes in one repository, each with its value before and after."""
-
-    refs: Changes = field(default_factory=dict)
-    entries: dict[str, tuple[list[str], list[str]]] = field(default_factory=dict)
-    """Of the index."""
-    sparse: list[str] = field(default_factory=list)
-    """Those of the entries that a sparse checkout has no file for."""
-    merge_files: Changes = field(default_factory=dict)
+ENTRY = "index/"
+"""Begins the name of a path in the index. Its state is its entries, with commas between."""
+_DRAFT = "flue-draft"
 
 
 @dataclass
@@ -48,56 +49,27 @@ class Application:
     """One change to the user's checkout."""
 
     algorithm: str
-    files: Changes = field(default_factory=dict)
-    """As `exact_state` gives them. A folder's path ends in a slash."""
-    repositories: dict[str, GitChanges] = field(default_factory=dict)
+    changes: Changes = field(default_factory=dict)
+    """As `exact_states` gives them. What is the same on both sides is a condition."""
+    sparse: list[str] = field(default_factory=list)
+    """The changed index entries that a sparse checkout has no file for."""
     builds_on: Versions = field(default_factory=dict)
     """The run's versions that the checkout has taken in, from which its later ones are counted."""
 
-    def __bool__(self) -> bool:
-        return bool(self.files or self.repositories)
+    @property
+    def outcome(self) -> Versions:
+        return {path: new for path, (old, new) in self.changes.items() if old != new}
 
-    def reversed(self) -> "Application":
-        repositories = {
-            path: GitChanges(
-                {name: pair[::-1] for name, pair in git.refs.items()},
-                {name: pair[::-1] for name, pair in git.entries.items()},
-                git.sparse,
-                {name: pair[::-1] for name, pair in git.merge_files.items()},
-            )
-            for path, git in self.repositories.items()
-        }
-        files = {path: (new, old) for path, (old, new) in self.files.items()}
-        return Application(self.algorithm, files, repositories)
+    @property
+    def replaced_files(self) -> list[str]:
+        return [path for path, (old, _) in self.changes.items() if old and is_file(path)]
 
-    def possible_in(self, root: Path) -> tuple["Application", list[str]]:
-        """The part that starts from what the checkout has now, and the names of the rest."""
-        part, others = Application(self.algorithm), []
-        for path, pair in self.files.items():
-            if (now := exact_state(root, path, self.algorithm)) == pair[0]:
-                part.files[path] = pair
-            elif now != pair[1] and not path.endswith("/"):
-                others.append(path)
-        for path, git in self.repositories.items():
-            if not (repository := LocalRepository.at(root / path)):
-                others.append(f"{path}.git")
-                continue
-            refs, texts = repository.refs(), merge_texts(repository, git.merge_files)
-            entries = index.entries(
-                repository.git.names(*index.LIST_ENTRIES) if git.entries else ()
-            )
-            kept = part.repositories[path] = replace(git, refs={}, entries={}, merge_files={})
-            kept.refs = {n: pair for n, pair in git.refs.items() if refs.get(n) == pair[0]}
-            kept.entries = {n: p for n, p in git.entries.items() if entries.get(n, []) == p[0]}
-            kept.merge_files = {
-                n: pair for n, pair in git.merge_files.items() if texts[n] == pair[0]
-            }
-            others += [path + n for n, pair in git.refs.items() if refs.get(n) not in pair]
-            others += [
-                path + n for n, pair in git.entries.items() if entries.get(n, []) not in pair
-            ]
-            others += [path + n for n, pair in git.merge_files.items() if texts[n] not in pair]
-        return part, sorted(set(others))
+    def reverse(self, now: Versions) -> tuple["Application", set[str]]:
+        """What takes it back from the states `now`, and the names of what has changed since."""
+        changes = {p: (new, old) for p, (old, new) in self.changes.items() if now[p] == new}
+        later = (p for p, pair in self.changes.items() if now[p] not in pair and p[-1] != "/")
+        names = {path.replace(GIT + ENTRY, "").removeprefix(GIT) for path in later}
+        return replace(self, changes=changes, builds_on={}), names
 
 
 class Applications:
@@ -110,19 +82,20 @@ class Applications:
 
     @contextmanager
     def exclusively(self) -> Iterator[list[str]]:
-        """Surrounds every use. Gives the applications that were cut short, and now taken back."""
+        """Surrounds every use. Gives a sentence on each application that it first takes back."""
         try:
             with locked(self.folder):
-                unfinished = [file.parent for file in self.folder.glob("*/pending.json")]
-                for folder in unfinished:
-                    self._take_back(folder)
                 try:
-                    yield [folder.name for folder in unfinished]
+                    yield [self._take_back(f.parent) for f in self.folder.glob("*/pending.json")]
                 finally:
                     remove(self.staging)
-        except OSError as error:
-            where = f"{error.filename}: " if error.filename else ""
-            raise ApplyError(f"Nothing was applied ({where}{error.strerror}).") from None
+        except (OSError, GitError) as error:
+            if self.is_unfinished():
+                raise ApplyError(
+                    f"The checkout is half changed ({_reason(error)}); "
+                    "once that is mended, the next flue command there takes the change back."
+                ) from None
+            raise ApplyError(f"Nothing was changed ({_reason(error)}).") from None
 
     def is_unfinished(self) -> bool:
         return self.staging.exists() or any(self.folder.glob("*/pending.json"))
@@ -151,11 +124,10 @@ class Applications:
     def kept_files(self, name: str) -> Path:
         return self.folder / name / "files"
 
-    def carry_out(self, name: str, application: Application, indexes: Path | None = None) -> None:
-        """The new files are in `staged_files`. `indexes` may have index files to end with."""
+    def carry_out(self, name: str, application: Application, undone: Path | None = None) -> None:
+        """The new files are in `staged_files`. `undone` is the folder of what this takes back."""
         self._prune()
-        folder = self.folder / name
-        remove(folder)
+        remove(folder := self.folder / name)
         folder.mkdir()
         try:
             self._keep_what_is_replaced(application, folder)
@@ -164,87 +136,114 @@ class Applications:
                 file.flush()
                 os.fsync(file.fileno())
             (folder / "draft.json").rename(folder / "pending.json")
-            self._change(application, indexes)
+            self._change(application, undone)
             (folder / "pending.json").rename(folder / "applied.json")
-        except BaseException as error:
-            self._take_back(folder)
-            if isinstance(error, FlueError) and not isinstance(error, ApplyError):
-                raise ApplyError(f"Nothing was applied, since {error}") from None
+        except BaseException:
+            if (folder / "pending.json").exists():
+                self._take_back(folder)
+            elif not (folder / "applied.json").exists():
+                remove(folder)
             raise
 
-    def undo(self, name: str, application: Application) -> Application:
-        """Returns what was done."""
-        reverse, later = application.reversed().possible_in(self.root)
-        if later:
-            raise ApplyError(
-                f"Nothing was undone, since {listed(later)} changed after the run; "
-                f"what the run replaced is in {self.kept_files(name)}."
-            )
-        self._stage_kept(self.folder / name, reverse, shutil.copy)
-        self.carry_out(f"{name}{UNDO}", reverse, self.folder / name)
-        return reverse
+    def undo(self, run_id: str) -> list[Application]:
+        """Take back a run's applications, if all of them can be. Returns what was done."""
+        reverses, planned = {}, Versions()
+        for name, application in reversed(self.standing(run_id).items()):
+            reverses[name], later = application.reverse(self._states(application) | planned)
+            planned |= reverses[name].outcome
+            if later:
+                raise ApplyError(
+                    f"Nothing was undone, since {listed(later)} changed after the run; "
+                    f"what the run replaced is in {self.kept_files(name)}."
+                )
+        for name, reverse in reverses.items():
+            self._stage_kept(self.folder / name, reverse, shutil.copy)
+            self.carry_out(f"{name}{UNDO}", reverse, self.folder / name)
+        return list(reverses.values())
 
-    def _take_back(self, folder: Path) -> None:
+    def _take_back(self, folder: Path) -> str:
         """As far as it was done, and the user has not worked on it since."""
-        if (folder / "pending.json").exists():
-            reverse, _ = _load(folder / "pending.json").reversed().possible_in(self.root)
-            self._stage_kept(folder, reverse, _link_or_copy)
-            self._change(reverse, folder)
-            (folder / "pending.json").unlink()
+        application = _load(folder / "pending.json")
+        for path in repositories_in(application.changes):
+            if repository := LocalRepository.at(self.root / path):
+                _remove_draft(repository)
+        reverse, later = application.reverse(self._states(application))
+        self._stage_kept(folder, reverse, _link_or_copy)
+        self._change(reverse, folder)
+        (folder / "pending.json").unlink()
+        action = "Undoing" if folder.suffix == UNDO else "Applying"
+        text = f"{action} {folder.name.partition('.')[0]} was cut short, and has been taken back"
+        if later:
+            folder = folder.rename(folder.with_name(f"{folder.name}.{time.time_ns()}.kept"))
+            return f"{text} but for {listed(later)}; what it replaced is in {folder / 'files'}."
         remove(folder)
+        return f"{text}."
+
+    def _states(self, application: Application) -> Versions:
+        return exact_states(self.root, application.changes.keys(), application.algorithm)
 
     def _stage_kept(self, folder: Path, reverse: Application, copy: Callable[..., object]) -> None:
         remove(self.staging)
-        staged = self.staged_files()
-        for path, (_, new) in reverse.files.items():
-            if new and not path.endswith("/"):
-                (staged / path).parent.mkdir(parents=True, exist_ok=True)
-                copy(folder / "files" / path, staged / path, follow_symlinks=False)
+        for path in (path for path, new in reverse.outcome.items() if new and is_file(path)):
+            (staged := self.staged_files() / path).parent.mkdir(parents=True, exist_ok=True)
+            copy(folder / "files" / path, staged, follow_symlinks=False)
 
     def _keep_what_is_replaced(self, application: Application, folder: Path) -> None:
-        for path, (old, _) in application.files.items():
-            if old and not path.endswith("/"):
-                (kept := folder / "files" / path).parent.mkdir(parents=True, exist_ok=True)
-                _link_or_copy(self.root / path, kept, follow_symlinks=False)
-        for path, git in application.repositories.items():
-            if git.entries and (file := self._repository(path).own / "index").exists():
-                shutil.copy2(file, folder / f"index-{name_for(Path(path))}")
+        for path in application.replaced_files:
+            (kept := folder / "files" / path).parent.mkdir(parents=True, exist_ok=True)
+            _link_or_copy(self.root / path, kept, follow_symlinks=False)
+        for path in repositories_in(application.outcome):
+            if (file := self._repository(path).own / "index").exists():
+                shutil.copy2(file, _saved_index(folder, path))
 
-    def _change(self, application: Application, indexes: Path | None) -> None:
-        for path, git in application.repositories.items():
-            saved = indexes / f"index-{name_for(Path(path))}" if indexes else None
-            _change_git(self._repository(path), git, saved)
-        files, algorithm = application.files, application.algorithm
-        for path in sorted((path for path in files if not files[path][1]), reverse=True):
+    def _change(self, application: Application, undone: Path | None) -> None:
+        """Git goes first, since it needs space and locks, and renaming files needs neither."""
+        outcome, restaged = application.outcome, []
+        for path in sorted(repositories_in(outcome)):
+            repository, names = self._repository(path), names_in(path, outcome)
+            sparse = names_in(path, dict.fromkeys(application.sparse))
+            if _set_entries(repository, names, sparse):
+                restaged.append((repository, undone and _saved_index(undone, path)))
+            _set_refs(repository, names)
+        files = sorted(path for path in outcome if not is_git_state(path))
+        for path in (path for path in reversed(files) if not outcome[path]):
             if path.endswith("/"):
                 with suppress(OSError):  # Something else is in it by now.
                     (self.root / path).rmdir()
             else:
-                self._check_unchanged(path, files[path][0], algorithm)
-                (self.root / path).unlink()
-        for path in sorted(path for path in files if files[path][1]):
+                self._checked(path, application).unlink()
+        for path in (path for path in files if outcome[path]):
             if path.endswith("/"):
-                self._check_unchanged(path, None, algorithm)
-                (self.root / path).mkdir()
-                (self.root / path).chmod(stat.S_IMODE(int(str(files[path][1]).split()[0], 8)))
+                (folder := self._checked(path, application)).mkdir()
+                folder.chmod(stat.S_IMODE(int(str(outcome[path]).split()[0], 8)))
             else:
-                self._check_unchanged(path, files[path][0], algorithm)
-                (self.staging / "files" / path).replace(self.root / path)
+                (self.staging / "files" / path).replace(self._checked(path, application))
+        for repository, saved in restaged:
+            if not (saved and _restore_index(repository, saved)):
+                # Until then, `git merge --abort` and the like take the files for edited.
+                repository.git.run("update-index", "-q", "--unmerged", "--refresh", check=False)
 
-    def _check_unchanged(self, path: str, expected: Version, algorithm: str) -> None:
-        with open_folder(self.root, split_path(path.removesuffix("/"))[0]) as folder:
-            if folder is None or exact_state(self.root, path, algorithm) != expected:
-                raise ApplyError(f"Nothing was applied, since {path} changed at that moment.")
+    def _checked(self, path: str, application: Application) -> Path:
+        """Where the path is, if it is still as planned and no symlink leads there."""
+        for each in (*reversed(parents(path)), path):
+            with open_folder(self.root, split_path(each.removesuffix("/"))[0]) as folder:
+                if folder is not None and each != path and not os.path.lexists(self.root / each):
+                    (self.root / each).mkdir()
+        now = exact_state(self.root, path, application.algorithm)
+        if folder is None or now != application.changes[path][0]:
+            raise ApplyError(f"Nothing was changed, since {path} changed at that moment.")
+        return self.root / path
 
     def _repository(self, path: str) -> LocalRepository:
         if not (repository := LocalRepository.at(self.root / path)):
-            raise ApplyError(f"Nothing was applied, since {path}.git is gone.")
+            raise ApplyError(f"Nothing was changed, since {path}.git is gone.")
         return repository
 
     def _prune(self) -> None:
         for folder in self.folder.parent.glob("*/*"):
             with suppress(OSError):
-                if time.time() - folder.stat().st_mtime > KEPT_DAYS * 86_400:
+                is_old = time.time() - folder.stat().st_mtime > KEPT_DAYS * 86_400
+                if is_old and not (folder / "pending.json").exists():
                     remove(folder)
 
 
@@ -256,6 +255,24 @@ def exact_state(top: Path, path: str, algorithm: str) -> Version:
         return f"{entry.status.st_mode:o} {blob_name(version_of(entry, algorithm)) or '-'}"
 
 
+def exact_states(root: Path, paths: Iterable[str], algorithm: str) -> Versions:
+    """Those of files and folders, and below `.git/` of refs, index entries and merge files."""
+    states = {p: "gone" if is_git_state(p) else exact_state(root, p, algorithm) for p in paths}
+    for path in repositories_in(states):
+        if repository := LocalRepository.at(root / path):
+            entries = index.entries(repository.git.names(*index.LIST_ENTRIES))
+            found = merge_texts(repository, MERGE_FILES) | repository.refs()
+            found |= {ENTRY + name: ",".join(each) for name, each in entries.items()}
+            states |= {path + GIT + name: found.get(name) for name in names_in(path, states)}
+    return states
+
+
+def entries_in(names: Versions) -> index.Index:
+    """The index entries among the states of one repository."""
+    states = {n.removeprefix(ENTRY): each for n, each in names.items() if n.startswith(ENTRY)}
+    return {path: state.split(",") if state else [] for path, state in states.items()}
+
+
 def merge_texts(repository: LocalRepository, names: Iterable[str]) -> Versions:
     files = {name: repository.own / name for name in names}
     return {
@@ -263,30 +280,56 @@ def merge_texts(repository: LocalRepository, names: Iterable[str]) -> Versions:
     }
 
 
-def _change_git(repository: LocalRepository, changes: GitChanges, saved_index: Path | None) -> None:
+def _set_entries(repository: LocalRepository, names: Versions, sparse: Versions) -> bool:
     git = repository.git
-    if entries := {path: new for path, (_, new) in changes.entries.items()}:
+    if entries := entries_in(names):
         git.run(*index.SET_ENTRIES, stdin=index.as_input(entries, repository.config.algorithm))
-        if sparse := [path for path in changes.sparse if entries.get(path)]:
-            git.run("update-index", "-z", "--skip-worktree", "--stdin", stdin=joined(sparse))
-    if entries and saved_index and saved_index.exists():
-        saved = git.using(GIT_INDEX_FILE=str(saved_index)).run(*index.LIST_ENTRIES, check=False)
-        if saved == git.run(*index.LIST_ENTRIES):  # Then its very bytes come back, flags and all.
-            (lock := repository.own / "index.lock").touch(exist_ok=False)
-            try:
-                shutil.copy2(saved_index, lock)
-            except OSError:
-                lock.unlink()
-            else:
-                lock.replace(repository.own / "index")
-    for arguments, stdin in commands_to_move(
-        {name: new for name, (_, new) in changes.refs.items()}
-    ):
-        git.run(*arguments, stdin=stdin)
-    for name, (_, text) in changes.merge_files.items():
-        (repository.own / name).unlink(missing_ok=True)
-        if text:
-            (repository.own / name).write_bytes(os.fsencode(text.removeprefix("text ")))
+    if skipped := [path for path in entries_in(sparse) if entries.get(path)]:
+        git.run("update-index", "-z", "--skip-worktree", "--stdin", stdin=joined(skipped))
+    return bool(entries)
+
+
+def _set_refs(repository: LocalRepository, names: Versions) -> None:
+    for arguments, stdin in commands_to_move({n: each for n, each in names.items() if is_ref(n)}):
+        repository.git.run(*arguments, stdin=stdin)
+    for name in names.keys() & MERGE_FILES:
+        if text := names[name]:
+            (draft := repository.own / _DRAFT).write_bytes(os.fsencode(text.removeprefix("text ")))
+            draft.replace(repository.own / name)
+        else:
+            (repository.own / name).unlink()
+
+
+def _restore_index(repository: LocalRepository, saved: Path) -> bool:
+    """Bring back its very bytes, flags and all, if it has the entries of the present one."""
+    git, own = repository.git, repository.own
+    entries = git.using(GIT_INDEX_FILE=str(saved)).run(*index.LIST_ENTRIES, check=False)
+    if entries != git.run(*index.LIST_ENTRIES):
+        return False
+    try:
+        if saved.exists():
+            os.link(shutil.copy2(saved, own / _DRAFT), own / "index.lock")
+            (own / "index.lock").replace(own / "index")
+        else:
+            (own / "index").unlink()
+    except OSError:
+        return False
+    finally:
+        _remove_draft(repository)
+    return True
+
+
+def _remove_draft(repository: LocalRepository) -> None:
+    """A lock that is a link to the draft is ours, and not that of a git at work."""
+    draft, lock = repository.own / _DRAFT, repository.own / "index.lock"
+    with suppress(OSError):
+        if lock.samefile(draft):
+            lock.unlink()
+    draft.unlink(missing_ok=True)
+
+
+def _saved_index(folder: Path, repository: str) -> Path:
+    return folder / f"index-{name_for(Path(repository))}"
 
 
 def _link_or_copy(source: Path, target: Path, *, follow_symlinks: bool) -> None:
@@ -297,10 +340,14 @@ def _link_or_copy(source: Path, target: Path, *, follow_symlinks: bool) -> None:
         shutil.copy2(source, target, follow_symlinks=follow_symlinks)
 
 
+def _reason(error: OSError | FlueError) -> str:
+    if isinstance(error, OSError):
+        return ": ".join(str(part) for part in (error.filename, error.strerror) if part)
+    return str(error).removesuffix(".")
+
+
 def _load(file: Path) -> Application:
     try:
-        fields = json.loads(file.read_text())
-        repositories = {path: GitChanges(**git) for path, git in fields.pop("repositories").items()}
-        return Application(**fields, repositories=repositories)
-    except (ValueError, TypeError, LookupError, AttributeError):
+        return Application(**json.loads(file.read_text()))
+    except (ValueError, TypeError):
         raise ConfigError(f"{file} is damaged; move its folder away.") from None

@@ -237,6 +237,7 @@ class Workspace:
 
     def _rewind(self, filler: Filler, contents: Contents) -> None:
         """Take the user's own folder back to how the first attempt found it."""
+        start.check_nothing_else_changed(filler.in_place(), self.context.history)
         self._applier(contents).undo()
 
     async def _begin(self, *, is_resumed: bool) -> None:

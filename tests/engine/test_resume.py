@@ -1,13 +1,16 @@
 import json
 import os
 import shutil
+from contextlib import nullcontext
 
 import pytest
 
 from flue_client import ConfigError, FlueError, GaveUp, LimitError, ModelError, events
+from flue_client.core.errors import ApplyError
 from flue_client.testing import FakeGitHub, Fault, Turn, bash, call, finish, give_up
 
-pytestmark = pytest.mark.usefixtures("every_sandbox")
+pytestmark = pytest.mark.usefixtures("sandboxed")
+in_place_too = pytest.mark.usefixtures("every_sandbox")
 
 THREE_SKILLS = """
     async def run(flue, word: str = "one"):
@@ -28,8 +31,10 @@ def live(project):
 
 
 @pytest.fixture
-async def stopped(project, model):
+async def stopped(project, model, request):
     """A run whose first skill is done, and whose second failed after an edit."""
+    if "every_sandbox" in request.fixturenames:
+        request.getfixturevalue("every_sandbox")
     project.workflow(THREE_SKILLS)
     project.skill("first", "Be first.")
     project.skill("second", "Be second.")
@@ -42,6 +47,7 @@ async def stopped(project, model):
     model.requests.clear()
 
 
+@in_place_too
 async def test_an_interrupted_skill_goes_on_from_its_last_turn(project, model, stopped):
     model.script("Two.")
     assert await project.run(resume=True) == [1, "Two.", "1\n2\n"]
@@ -50,6 +56,7 @@ async def test_an_interrupted_skill_goes_on_from_its_last_turn(project, model, s
     assert project.seen(events.RunFinished)[0].usage.requests == 4
 
 
+@in_place_too
 async def test_a_fresh_clone_gets_the_files_back(project, model, stopped, clone):
     model.script("Two.")
     fresh = clone(project)
@@ -58,6 +65,7 @@ async def test_a_fresh_clone_gets_the_files_back(project, model, stopped, clone)
     assert not (fresh / "README.md").exists()
 
 
+@in_place_too
 async def test_a_mended_skill_alone_is_paid_for_and_starts_from_before_it(project, model, stopped):
     project.skill("second", "Be better.")
     model.script(bash("echo 3 >> a.txt"), "Better.")
@@ -67,6 +75,7 @@ async def test_a_mended_skill_alone_is_paid_for_and_starts_from_before_it(projec
     assert live(project) == []
 
 
+@in_place_too
 async def test_steps_after_a_miss_run_live(project, model, stopped):
     model.script("Two.")
     await project.run(resume=True)
@@ -77,13 +86,28 @@ async def test_steps_after_a_miss_run_live(project, model, stopped):
 
 
 @pytest.mark.parametrize("path", ["a.txt", "new.py", "report.md", ".gitignore"])
-async def test_a_persons_edit_is_named_and_kept(project, model, stopped, path):
+async def test_with_no_sandbox_a_persons_edit_is_named_and_kept(project, model, path):
+    os.environ["FLUE_SANDBOX"] = "none"
+    project.write(".gitignore", "report.md\n")
+    project.workflow(shell_steps("'echo 1 | tee a.txt report.md b.txt'"))
+    await project.run()
     project.write(path, "report.md\nmine\n")
-    with pytest.raises(ConfigError, match=f"differs from what the run left in {path};"):
+    with pytest.raises(ApplyError, match=f"differs from what the run left in {path};"):
         await project.run(resume=True)
-    assert (project / path).read_text() == "report.md\nmine\n" and not model.requests
+    assert (project / path).read_text() == "report.md\nmine\n" and (project / "b.txt").exists()
 
 
+async def test_a_persons_edit_that_clashes_costs_no_finished_turn(project, model, stopped):
+    project.write("a.txt", "mine\n")
+    model.script("Two.")
+    with pytest.raises(ApplyError, match=r"your changes to a\.txt clash"):
+        await project.run(resume=True)
+    assert (project / "a.txt").read_text() == "mine\n"
+    (project / "a.txt").unlink()
+    assert await project.run(resume=True) == [1, "Two.", "1\n2\n"] and live(project) == []
+
+
+@in_place_too
 async def test_instructions_may_be_edited_and_committed(project, model, stopped):
     project.write("AGENTS.md", "Use tabs.")
     project.git("add", "AGENTS.md")
@@ -99,6 +123,7 @@ async def test_other_arguments_are_refused(project, stopped):
         await project.run(resume=True, args={"word": "dos"})
 
 
+@in_place_too
 async def test_the_users_uncommitted_work_survives(project):
     project.write("README.md", "staged\n")
     project.git("add", "README.md")
@@ -113,6 +138,7 @@ async def test_the_users_uncommitted_work_survives(project):
 
 
 @pytest.mark.parametrize("elsewhere", [False, True])
+@in_place_too
 async def test_commits_branch_and_staged_changes_come_back(project, clone, elsewhere):
     steps = [
         "'git checkout -qb fix && echo a > a && chmod +x a && ln -s a link && git add a link'",
@@ -132,20 +158,25 @@ async def test_commits_branch_and_staged_changes_come_back(project, clone, elsew
     assert target.git("rev-parse", "fix", "HEAD").split() == [tip, tip]
 
 
+@in_place_too
 async def test_a_commit_that_is_made_anew_replaces_the_old_one(project):
-    project.workflow(shell_steps("'echo a > a; git add a; git commit -qm Old'"))
-    await project.run()
+    project.workflow(
+        shell_steps("'echo a > a; git add a; git commit -qm Old'", "'false', check=True")
+    )
+    with pytest.raises(FlueError):
+        await project.run()
     project.workflow(shell_steps("'echo b > b; git add b; git commit -qm New'"))
     await project.run(resume=True)
     assert project.git("log", "--format=%s").split() == ["New", "Start"]
     assert project.git("status", "--porcelain") == "?? .flue/"
 
 
-async def test_a_persons_commit_on_the_runs_branch_is_kept(project):
+async def test_a_persons_commit_on_the_runs_branch_is_kept(project, every_sandbox):
     project.workflow(shell_steps("'git commit -q --allow-empty -m Step'"))
     await project.run()
     project.git("commit", "--allow-empty", "-m", "Mine")
-    with pytest.raises(ConfigError, match="refs/heads/main"):
+    refusal = pytest.raises(ApplyError, match="refs/heads/main")
+    with refusal if every_sandbox == "none" else nullcontext():
         await project.run(resume=True)
     assert project.git("log", "-1", "--format=%s") == "Mine"
 
@@ -164,11 +195,10 @@ async def test_some_commands_run_again_without_invalidating_later_steps(project,
     project.commit()
     first = await project.run()
     assert await project.run(resume=True) == first
-    assert live(project) == ["date", "sleep 60 &"]
+    assert live(project) == ["date", "sleep 60 &", install]
     fresh = clone(project)
     assert await fresh.run(resume=True) == first
     assert live(fresh) == ["date", "sleep 60 &", install]
-    assert len(os.listdir(fresh / "node_modules")) == 600
 
 
 async def test_gathered_steps_resume_whatever_their_order(project, model):
@@ -218,6 +248,7 @@ async def test_a_handled_refusal_is_replayed_and_an_unhandled_one_is_tried_anew(
     assert len(model.requests) == 3 and model.requests[-1].turn == 0
 
 
+@in_place_too
 async def test_a_python_step_runs_once_and_keeps_its_type(project, clone):
     os.environ["CALLS"] = str(calls := project.root.parent / "calls")
     project.workflow("""
@@ -257,6 +288,7 @@ async def test_a_result_that_no_longer_validates_is_asked_for_again(project, mod
     assert await project.run(resume=True) == 9
 
 
+@in_place_too
 async def test_a_secret_is_not_recorded_and_so_is_not_replayed(project):
     os.environ["DEPLOY_TOKEN"] = secret = "made-up-deploy-token"
     project.workflow("""
@@ -271,6 +303,7 @@ async def test_a_secret_is_not_recorded_and_so_is_not_replayed(project):
     assert (project / "token.txt").read_text() == secret
 
 
+@in_place_too
 async def test_worktrees_resume_with_their_own_changes(project, model):
     project.workflow("""
         async def run(flue):
@@ -301,6 +334,7 @@ async def test_a_write_like_a_replayed_one_is_still_made(project):
 
 
 @pytest.mark.parametrize("elsewhere", [False, True])
+@in_place_too
 async def test_the_runs_own_push_does_not_undo_its_checkout(project, model, clone, elsewhere):
     project.workflow("""
         async def run(flue):

@@ -51,7 +51,7 @@ def state(project):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-async def test_a_resumed_run_ends_like_an_uninterrupted_one(project, model, bubblewrap, seed):
+async def test_a_resumed_run_ends_like_an_uninterrupted_one(project, model, sandboxed, seed):
     chance = random.Random(seed)
     model.otherwise = lambda asked: asked.last if asked.turn else bash(asked.task.split("\n")[0])
     project.write(".gitignore", "report.md\nout/\n")

@@ -16,6 +16,8 @@ from flue_client.testing import FakeGitHub, bash, call, finish
 SAMPLE = [4, 27, 49, 66, 81, 88, 93, 97]
 POINTS = range(100) if os.environ.get("KILL_POINTS") == "100" else SAMPLE
 WORKFLOW = """
+    config = {"workspace": "checkout"}
+
     async def run(flue, issue_number: int):
         issue = await flue.github.issue(issue_number)
         await flue.shell("git checkout -qb fix && echo begun >> log.txt && sleep 0.02")
@@ -61,9 +63,7 @@ def turns_in(lines):
 
 
 @pytest.mark.parametrize("point", POINTS)
-async def test_a_killed_run_ends_like_an_uninterrupted_one(
-    project, model, clone, bubblewrap, point
-):
+async def test_a_killed_run_ends_like_an_uninterrupted_one(project, model, clone, sandboxed, point):
     project.workflow(WORKFLOW)
     project.write(".gitignore", "report.md\n")
     project.write("total.py", "print(2)\n")
@@ -108,22 +108,23 @@ def kill_at(project, lines, then_seconds, *flags):
         process.send_signal(signal.SIGKILL)
 
 
-async def test_a_dying_commands_commit_is_still_the_runs_after_a_killed_resume(project, bubblewrap):
+@pytest.mark.parametrize("then", ["resume", "apply"])
+async def test_the_users_commit_after_a_kill_is_untouched(project, sandboxed, then):
     project.workflow("""
-        import os, signal
-
         async def run(flue):
-            if os.environ.get("DIE"):
-                os.kill(os.getpid(), signal.SIGKILL)
-            await flue.shell("git checkout -qb fix")
-            await flue.shell("git commit -q --allow-empty -m Fix && touch made && sleep ${NAP:-0}")
+            await flue.shell("echo done > first")
+            await flue.shell("echo digits >> second; sleep ${NAP:-0}")
     """)
     with project.start("run", "work", env=os.environ | {"FLUE_ENV": "{NAP: 600}"}) as process:
-        while not (project / "made").exists():
+        while not any("digits" in line for line in recorded()):
             assert process.poll() is None
             time.sleep(0.01)
         process.kill()
-    killed = project.flue("run", "work", "--resume", env=os.environ | {"DIE": "1"})
-    assert killed.returncode == -signal.SIGKILL
-    await project.run(resume=True)
-    assert project.git("log", "--format=%s", "fix").split() == ["Fix", "Start"]
+    assert project.git("status", "--porcelain") == "?? .flue/"
+    mine = project.commit("Mine")
+    if then == "resume":
+        await project.run(resume=True)
+        assert (project / "second").read_text() == "digits\n"
+    else:
+        assert project.flue("apply").stdout == "Applied: added first.\n"
+    assert project.git("rev-parse", "main") == mine and (project / "first").exists()

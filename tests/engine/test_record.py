@@ -28,6 +28,7 @@ async def test_the_record_is_private_and_holds_no_secret(project, model):
             await flue.write("plain.txt", "plain")
             return await flue.prompt("Look.")
     """)
+    project.commit()
     model.script(bash("seq 9000; cat token.txt"), "Done.")
     await project.run(args={"token": secret})
     folder = journal(project).parent
@@ -51,6 +52,7 @@ async def test_it_grows_with_the_run_and_not_with_its_square(project, model):
 
 
 async def test_a_call_of_unknown_outcome_is_reported_and_not_repeated(project, model):
+    os.environ["FLUE_SANDBOX"] = "none"
     project.workflow("async def run(flue): return await flue.prompt('Go.')")
     model.script(bash("echo once >> ../outside"), "Done.", lambda asked: str(asked.results))
     await project.run()
@@ -99,17 +101,20 @@ async def test_a_full_disk_stops_the_run(project, tmp_path):
     """)
     with pytest.raises(FlueError, match="No space left on device"):
         await project.run(store=Filling(tmp_path / "store"))
-    assert [(project / name).exists() for name in ("first", "second", "third")] == [1, 0, 0]
+    assert [end.error for end in project.seen(events.StepFinished)] == [None]
+    assert not (project / "first").exists()
 
 
 async def test_two_resumes_cannot_both_proceed(project, clone):
-    project.workflow(
-        "async def run(flue): await flue.shell('[ ! -e .git/hold ] || sleep 600', always=True)"
-    )
+    project.workflow("""
+        import asyncio, os
+
+        async def run(flue):
+            await asyncio.sleep(int(os.environ.get("NAP", 0)))
+    """)
     project.commit()
     await project.run()
-    project.write(".git/hold", "")
-    with project.start("run", "work", "--resume") as first:
+    with project.start("run", "work", "--resume", env=os.environ | {"NAP": "600"}) as first:
         assert "work" in first.stderr.readline()
         with pytest.raises(ConfigError, match="running in another process"):
             await clone(project).run(resume=True)
@@ -158,7 +163,7 @@ async def test_a_plain_folder_resumes(project, tmp_path):
     plain = type(project)(tmp_path / "plain")
     plain.workflow("async def run(flue): await flue.shell('echo a >> f')")
     await plain.run()
-    (plain / "f").unlink()
+    assert plain.flue("undo").returncode == 0 and not (plain / "f").exists()
     await plain.run(resume=True)
     assert (plain / "f").read_text() == "a\n"
     assert plain.seen(events.StepFinished)[0].replayed

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+from collections.abc import Container
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -47,15 +48,16 @@ async def open_record(
 ) -> RunRecord:
     """Name and lock the run, and journal its events until `stack` closes. A replay only reads."""
     store = options.store or FileStore(home())
+    setup = [entry.run for entry in settings.setup]
     if options.replay is not None:
-        history = read_record(store, options.replay)
+        history = read_record(store, options.replay, setup)
         run_id = history.attempts[0].run_id
         journal = Journal(store, log_of(run_id))
     else:
         run_id = _choose_id(store, workflow, root, options, arguments)
         await _lock(stack, store, run_id)
         earlier = (event for _, event in read_journal(store.read(log_of(run_id)), run_id))
-        history = History(earlier, [entry.run for entry in settings.setup])
+        history = History(earlier, setup)
         journal = Journal(store, log_of(run_id))
         stack.enter_context(events.listening(journal))
     if not history.attempts:
@@ -72,7 +74,7 @@ async def open_record(
     return RunRecord(run_id, store, journal, history, first.dry_run, first.arguments | arguments)
 
 
-def read_record(store: Store, name: str | Path) -> History:
+def read_record(store: Store, name: str | Path, setup: Container[str] = ()) -> History:
     """Read the history of a run, or of a file from `flue show --export`."""
     if isinstance(name, Path) or not re.fullmatch(r"[\w-]+", name):
         try:
@@ -81,7 +83,7 @@ def read_record(store: Store, name: str | Path) -> History:
             raise ConfigError(f"The record {name} cannot be read: {error.strerror}.") from None
     else:
         lines = list(store.read(log_of(find_run(store, name))))
-    history = History(event for _, event in read_journal(filter(bytes.strip, lines), str(name)))
+    history = History((e for _, e in read_journal(filter(bytes.strip, lines), str(name))), setup)
     if not history.attempts:
         raise ConfigError(f"{name} holds no run.")
     return history

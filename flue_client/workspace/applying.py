@@ -10,9 +10,9 @@ from pathlib import Path
 
 from flue_client.core.errors import ApplyError
 from flue_client.core.formatting import listed
+from flue_client.core.trees import is_within, parents
 from flue_client.events import Event, Note, Refused
-from flue_client.git import index
-from flue_client.git.host import GitError, HostGit
+from flue_client.git.host import GitError, HostGit, lines
 from flue_client.git.refs import short_name
 from flue_client.git.repository import LocalRepository, scratch_repository
 from flue_client.project.protected import ProtectedPaths
@@ -22,7 +22,7 @@ from flue_client.workspace.git_plan import GitPlan
 from flue_client.workspace.git_state import OTHER, is_ref, names_in, repositories_in
 from flue_client.workspace.history import AttemptChanges, CheckoutHistory
 from flue_client.workspace.recorder import write_pack
-from flue_client.workspace.transaction import ENTRY, UNDO, Application, Applications
+from flue_client.workspace.transaction import ENTRY, STAGING_FOLDER, UNDO, Application, Applications
 from flue_client.workspace.versions import (
     BULK,
     GIT,
@@ -32,6 +32,9 @@ from flue_client.workspace.versions import (
     is_file,
     is_git_state,
 )
+
+MOST_NAMED_FILES = 100
+"""Of more overwritten files than this, the top folders are named."""
 
 
 @dataclass(frozen=True)
@@ -101,6 +104,7 @@ class Applier:
         if not (changes := {p: pair for p, pair in changes.items() if not p.endswith(GIT + OTHER)}):
             return []
         files = {path: pair for path, pair in changes.items() if not is_git_state(path)}
+        files = {path: pair for path, pair in files.items() if not is_within(path, STAGING_FOLDER)}
         staged, is_undo = applications.staged_files(), protected is None
         plan = FilePlan(self.root, files, self.contents, protected, not is_undo, staged)
         plan.decide()
@@ -204,14 +208,24 @@ def _add_git_changes(application: Application, git: GitPlan, prefix: str, files:
 
 def _not_in_git(root: Path, application: Application) -> list[str]:
     """The files that are about to be replaced or deleted, and that git could not give back."""
-    files = {path: application.changes[path][0] for path in application.replaced_files}
-    if not (files and (repository := LocalRepository.at(root))):
-        return sorted(files)
-    known = index.entries(repository.git.names(*index.LIST_ENTRIES))
-    differing = {p for p in files if blob_name(files[p]) not in index.blobs({p: known.get(p, [])})}
-    if tracked := differing & known.keys():  # Or only a filter or its line ends make it differ.
-        differing -= tracked - set(repository.git.names("diff-files", "-z", "--name-only"))
-    return sorted(differing)
+    files, changes = set(application.replaced_files), application.changes
+    for prefix in {"", *(f"{folder}/" for path in files for folder in parents(path))}:
+        if not (repository := LocalRepository.at(root / prefix)):
+            continue
+        names = [p.removeprefix(prefix) for p in files if p.startswith(prefix) and "\n" not in p]
+        staying = (name for name in names if prefix + GIT + ENTRY + name not in changes)
+        asked = {f"HEAD:{name}": name for name in names} | {f":0:{name}": name for name in staying}
+        copies = {(asked[each], blob) for each, blob in repository.git.existing(asked).items()}
+        files -= {prefix + n for n, blob in copies if blob == blob_name(changes[prefix + n][0])}
+        # Or only a filter or its line ends make it differ.
+        tracked = sorted({name for name, _ in copies if prefix + name in files})
+        cleaned = repository.git.text(
+            "hash-object", "--stdin-paths", stdin=lines(tracked), check=False
+        )
+        files -= {prefix + n for n, _ in copies & {*zip(tracked, cleaned.split(), strict=False)}}
+    if len(files) > MOST_NAMED_FILES:
+        files = {"".join(path.partition("/")[:2]) for path in files}
+    return sorted(files)
 
 
 def _summary(verb: str, application: Application) -> list[Event]:

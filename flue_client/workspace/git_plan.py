@@ -12,7 +12,7 @@ from functools import cached_property
 
 from flue_client.core.formatting import listed
 from flue_client.git import index
-from flue_client.git.host import GitError, HostGit, empty_tree, joined, revisions
+from flue_client.git.host import GitError, HostGit, joined, revisions
 from flue_client.git.refs import OBJECT_ID, Refs, resolve, short_name, tips
 from flue_client.git.repository import LocalRepository
 from flue_client.project.protected import ProtectedPaths, changed_by_new_commits
@@ -26,8 +26,8 @@ from flue_client.workspace.git_state import (
     is_ref,
     merged_commits,
     staged_entries,
-    staged_patch,
     stashed,
+    whole_index,
 )
 from flue_client.workspace.transaction import ENTRY, entries_in, merge_texts
 from flue_client.workspace.versions import Changes, Versions, object_id
@@ -200,13 +200,7 @@ class GitPlan:
                     self.changes[name] = mine, names[name][1]
 
     def _entries(self, state: Versions) -> index.Index:
-        algorithm = self.contents.algorithm
-        with self.git.scratch_index() as git:
-            git.run("read-tree", "--no-sparse-checkout", resolve(state) or empty_tree(algorithm))
-            if patch := staged_patch(state.get(STAGED), self.contents):
-                git.run("apply", "--cached", "--whitespace=nowarn", stdin=patch)
-            entries = index.entries(git.names(*index.LIST_ENTRIES))
-        return entries | staged_entries(state.get(STAGED), self.contents)
+        return whole_index(state, self.git, self.contents)
 
     def _admits(self, what: str, tip: str, old: str | None = None) -> bool:
         """Whether a ref may point at `tip`. If not, that is reported."""

@@ -14,7 +14,7 @@ from pathlib import Path
 from flue_client.core.keys import digest
 from flue_client.core.trees import Entry, entry_at, stamp, walk
 from flue_client.git import index
-from flue_client.git.host import PACK_OBJECTS, GitError, empty_tree, revisions, split
+from flue_client.git.host import PACK_OBJECTS, GitError, HostGit, empty_tree, revisions, split
 from flue_client.git.refs import OBJECT_ID, Refs, commands_to_move, read_refs, resolve, tips
 from flue_client.git.repository import LocalRepository
 from flue_client.sandbox.base import Sandbox
@@ -245,6 +245,18 @@ def staged_entries(version: Version, contents: Contents) -> index.Index:
 
 def staged_patch(version: Version, contents: Contents) -> bytes | None:
     return contents.read(blob_name(version)) if str(version).startswith("patch ") else None
+
+
+def whole_index(state: Versions, git: HostGit, contents: Contents) -> index.Index:
+    """The index of a repository in this state. `git` has its objects."""
+    with git.scratch_index() as git:
+        git.run(
+            "read-tree", "--no-sparse-checkout", resolve(state) or empty_tree(contents.algorithm)
+        )
+        if patch := staged_patch(state.get(STAGED), contents):
+            git.run("apply", "--cached", "--whitespace=nowarn", stdin=patch)
+        entries = index.entries(git.names(*index.LIST_ENTRIES))
+    return entries | staged_entries(state.get(STAGED), contents)
 
 
 def stashed(version: Version) -> list[str]:

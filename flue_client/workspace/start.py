@@ -18,6 +18,7 @@ from flue_client.workspace.applying import refuse_differences
 from flue_client.workspace.contents import Contents
 from flue_client.workspace.dependencies import CACHE_FOLDERS, is_dependency_folder
 from flue_client.workspace.filling import Filled
+from flue_client.workspace.git_state import MERGE_FILES, STAGED, names_in, whole_index
 from flue_client.workspace.history import CheckoutHistory
 from flue_client.workspace.listing import FileState, files_in, version_in
 from flue_client.workspace.recorder import Recorder
@@ -69,6 +70,7 @@ async def return_to_start(recorder: Recorder, filled: Filled, history: CheckoutH
     unrecorded = [path for path, version in history.start.items() if version == BULK]
     as_on_disk = {*_READ_FROM_DISK, *unrecorded}
     wanted = {path: each for path, each in history.start.items() if not holder(path, as_on_disk)}
+    wanted = dict.fromkeys(GIT + name for name in MERGE_FILES) | wanted
     later = {path for path in filled.uncommitted - wanted.keys() if not holder(path, as_on_disk)}
     wanted |= {
         path: state[2] for top in as_on_disk for path, state in files_in(tracker.listing, top)
@@ -110,9 +112,15 @@ def check_start(recorder: Recorder, history: CheckoutHistory) -> None:
     """For the same workspace afterwards, where recorded changes would overwrite the user's."""
     changed = {path for path, version in history.versions_seen if version != BULK}
     if any(map(is_git_state, changed)):
-        changed |= {f"{GIT}HEAD", f"{GIT}index"}
+        changed |= {f"{GIT}HEAD", GIT + STAGED}
     now = recorder.versions(path for path in changed if not path.endswith("/"))
-    refuse_differences([path for path in now if now[path] != history.start.get(path)])
+    differing = {path for path in now if now[path] != history.start.get(path)}
+    if differing == {GIT + STAGED}:  # Older records describe the same index in another form.
+        states = (names_in("", each) for each in (history.start, recorder.git_versions()))
+        indexes = (whole_index(each, recorder.contents.git, recorder.contents) for each in states)
+        was, now_is = ({p: entry for p, entry in each.items() if entry} for each in indexes)
+        differing = {path for path in was | now_is if was.get(path) != now_is.get(path)}
+    refuse_differences(differing)
 
 
 def skill_files(root: Path, algorithm: str) -> dict[str, FileState]:

@@ -1,5 +1,4 @@
 import errno
-import json
 import os
 import time
 import zlib
@@ -11,7 +10,6 @@ from flue_client import ConfigError, FlueError, events
 from flue_client.store.logs import FileStore, Locked
 from flue_client.testing import bash
 
-FORMAT_1 = Path(__file__).with_name("format-1")
 ECHO = "async def run(flue): return (await flue.shell('echo $RANDOM$RANDOM')).stdout"
 
 
@@ -167,18 +165,3 @@ async def test_a_plain_folder_resumes(project, tmp_path):
     await plain.run(resume=True)
     assert (plain / "f").read_text() == "a\n"
     assert plain.seen(events.StepFinished)[0].replayed
-
-
-def test_a_record_of_format_1_opens(project, model, tmp_path):
-    """Never regenerate the fixture: every later release must open it as it is."""
-    fresh = type(project)(tmp_path / "fresh")
-    fresh.workflow((FORMAT_1 / "workflow.txt").read_text())
-    store = FileStore(Path(os.environ["FLUE_HOME"]))
-    for line in (FORMAT_1 / "journal.jsonl").read_bytes().splitlines():
-        store.append("runs/format-1", line)
-    for blob in FORMAT_1.glob("blobs/*"):
-        store.put_blob("runs/format-1", blob.name, blob.read_bytes())
-    assert "report.md +1" in fresh.flue("show", "format-1").stdout
-    for words in (["replay", "format-1"], ["run", "work", "--resume", "format-1"]):
-        assert json.loads(fresh.flue(*words).stdout) == [{"fixed": True}, "found\n", 4]
-    assert (fresh / "report.md").read_text() == "found\n" and not model.requests

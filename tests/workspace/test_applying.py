@@ -155,6 +155,49 @@ async def test_overwritten_ignored_and_large_files_are_kept_and_named(project, g
     assert state(project) == before
 
 
+async def test_only_what_git_cannot_give_back_is_named(project, submodule, go, told):
+    project.write(".gitattributes", "crlf eol=crlf\n")
+    for path in ("crlf", "assumed", "dropped"):
+        project.write(path, "committed\r\n")
+    project.commit()
+    project.git("update-index", "--assume-unchanged", "assumed")
+    for path in ("assumed", "dropped", "staged"):
+        project.write(path, "mine\n")
+    project.git("add", "dropped", "staged")
+    await go(project, "git checkout -q HEAD dropped; tee crlf assumed staged vendor/lib/lib.txt")
+    assert "no copy of assumed, dropped as they were" in told(project)
+
+
+DYING = """
+import os, sys
+from flue_client.cli import main
+
+mark = sys.argv.pop(1)
+sys.addaudithook(lambda event, given: event == "os.rename" and mark in given[0] and os._exit(9))
+main()
+"""
+
+
+async def test_an_edit_to_a_half_applied_checkout_loses_nothing(project, go):
+    for path in "abc":
+        project.write(path, "only copy\n")
+    await go(project, "echo new | tee a b c", dry_run=True)
+    subprocess.run([sys.executable, "-c", DYING, "applying/files/c", "apply"], cwd=project.root)
+    assert (project / "b").read_text() == "new\n"
+    project.write("a", "edited\n")
+    folder = re.search(r"taken back but for a; .* is in (\S+)\.", project.flue("undo").stdout)[1]
+    texts = [file.read_text() for file in (project / "a", project / "b", Path(folder, "a"))]
+    assert texts == ["edited\n", "only copy\n", "only copy\n"]
+
+
+async def test_a_death_while_undoing_leaves_the_index_unlocked(project, go, state):
+    before = state(project)
+    await go(project, "echo a > a; git add a")
+    subprocess.run([sys.executable, "-c", DYING, "index.lock", "undo"], cwd=project.root)
+    assert (project / ".git/index.lock").exists()
+    assert "Undoing" in project.flue("undo").stdout and state(project) == before
+
+
 async def test_changes_in_a_large_ignored_folder_come_back(project, go, state):
     project.write(".gitignore", "data/\n")
     for number in range(2100):

@@ -352,3 +352,14 @@ async def test_commits_do_not_go_on_on_another_branch(project, go):
     project.git("checkout", "-qb", "mine")
     await go(project, first, "git commit -q --allow-empty -m Next", resume=True)
     assert project.git("branch", "--format=%(HEAD)%(subject)").split() == ["Next", "*Step"]
+
+
+async def test_a_merge_that_the_user_has_begun_since_is_not_the_runs(project, go):
+    project.git("switch", "-qc", "other")
+    project.commit("Other")
+    project.git("switch", "-q", "main")
+    with pytest.raises(FlueError):
+        await go(project, "false")
+    project.git("merge", "--no-ff", "--no-commit", "other")
+    assert await go(project, "ls .git | grep MERGE || echo none", resume=True) == "none\n"
+    assert (project / ".git/MERGE_HEAD").exists()

@@ -13,7 +13,7 @@ from flue_client import ConfigError
 from flue_client.events import RunStarted
 
 KINDS = ["commit", "checkout"]
-FILES = "find . -name .git -prune -o ! -type d -print | cut -c3- | sort"
+FILES = "find . -name .git -prune -o ! -type d -print | sed s,^./,, | sort"
 
 
 @pytest.fixture(params=KINDS)
@@ -136,7 +136,7 @@ async def test_include_stays_within_the_checkout(of_commit, repo, tmp_path, path
         await of_commit.sh("true", include=[path])
 
 
-async def test_skills_are_as_on_disk(either, project):
+async def test_skills_are_as_on_disk(everywhere, project):
     project.skill("fix", "Committed.")
     project.write(".agents/skills/fix/gone.sh", "")
     project.commit()
@@ -144,10 +144,10 @@ async def test_skills_are_as_on_disk(either, project):
     project.write(".agents/skills/fix/new.sh", "echo new").chmod(0o755)
     project.write(".agents/skills/fix/.env", "SECRET=made-up")
     (project / ".agents/skills/fix/gone.sh").unlink()
-    async with either.open() as flue:
+    async with everywhere.open() as flue:
         await flue.read("README.md")
         subprocess.run("echo Late > .agents/skills/fix/SKILL.md", shell=True, cwd=project.root)
-        seen = await either.within(flue, "cd .agents/skills/fix; ls -A; ./new.sh; cat SKILL.md")
+        seen = await everywhere.within(flue, "cd .agents/skills/fix; ls -A; ./new.sh; cat SKILL.md")
     assert sorted(seen.split()) == ["Edited.", "SKILL.md", "new", "new.sh"]
 
 
@@ -159,7 +159,7 @@ async def test_git_works_as_it_does_outside(everywhere, repo):
     repo.write("node_modules/a.js", "installed")
     repo.write(".git/info/exclude", "node_modules\n")
     script = """
-        git status -s; git log --format=%s; git describe | cut -c1-5; git fsck --no-progress
+        git status -s; git log --format=%s; git describe | sed s/g.*//; git fsck --no-progress
         git mv docs documentation; git status --porcelain
         git stash -q; ls -d doc*; git stash pop -q; git commit -qam Move
         touch junk; git clean -fd; git log -1 --format=%an; git gc -q; git status --porcelain
@@ -286,7 +286,7 @@ async def test_a_kept_copy_is_reset_after_a_hostile_run(everywhere, repo, tmp_pa
     repo.write("node_modules/a/index.js", "original")
     (outside := tmp_path / "outside").mkdir()
     (outside / "a.py").write_text("canary")
-    look = f"{FILES} | xargs grep -H .; ls -lR | cut -c1-10 | grep -v total; git log; git status -s"
+    look = f"grep -H . $({FILES}); ls -lR | sed 's/ .*//'; git log; git status -s"
     look += "; git config --local -l; ls .git/hooks; ls -d ~/.bashrc || true"
     before = await everywhere.sh(look)
     mess = f"""

@@ -73,7 +73,7 @@ async def test_a_large_ignored_folder(layered, repo, enlarge):
         repo.write(f"build/{name}", "")
     enlarge("build")
     script = (
-        "cd build; grep -rl made | sort; ls mirror.git; echo new | tee changed > new; rm -r old"
+        "cd build; grep -rl made | sort; ls mirror.git; echo new > new; cp new changed; rm -r old"
     )
     seen = await layered.sh(f"{IS_OVERLAY.format('build')}; {script}")
     assert seen.split() == [layered.large_ones_are, "changed", "kept", "old/file", "HEAD"]
@@ -134,3 +134,14 @@ async def test_a_link_in_place_of_a_layer_leads_nowhere(layered, repo, enlarge, 
             assert not (await copy.shell("ls web/node_modules/canary")).ok
     assert await layered.sh("ls web/node_modules") == "filler"
     assert os.listdir(outside) == ["canary"]
+
+
+@pytest.mark.parametrize("kind", ["commit", "checkout"])
+async def test_a_dependency_folder_that_is_a_link(box_of, repo, kind):
+    box = box_of("bubblewrap")
+    box.workspace = kind
+    repo.write(".gitignore", ".venv\n.envs\n")
+    repo.commit()
+    repo.write(".envs/3.13/pyvenv.cfg", "installed")
+    (repo / ".venv").symlink_to(".envs/3.13")
+    assert await box.sh("git status -s; cat .venv/pyvenv.cfg") == "installed"

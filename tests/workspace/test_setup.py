@@ -10,7 +10,7 @@ from flue_client.testing import FakeGitHub, call
 from flue_client.testing.http import FakeServer, Response
 from flue_client.workspace import layers
 
-STAMP = "head -c 9 /dev/urandom | base64"
+STAMP = "cat /proc/sys/kernel/random/uuid"
 INSTALL = {
     "run": f"mkdir -p node_modules; cp lock node_modules; {STAMP} > node_modules/stamp",
     "inputs": ["lock"],
@@ -73,7 +73,7 @@ async def test_a_result_holds_all_that_the_entry_did(layered, repo):
     repo.write("node_modules/old", "the user's own")
     repo.write("node_modules/stays", "the user's own")
     made = "made/a generated ~/.tool/a ~/.toolrc node_modules/new"
-    script = f"mkdir made ~/.tool; {STAMP} | tee {made}; rm README.md node_modules/old"
+    script = f"mkdir made ~/.tool; for file in {made}; do {STAMP} > $file; done; rm README.md node_modules/old"
     entry, look = {"run": script, "inputs": ["lock"]}, f"cat {made}; ls . node_modules"
     first = await layered.sh(look, setup=[entry])
     assert await layered.sh(look, setup=[entry]) == first
@@ -239,3 +239,43 @@ async def test_a_worktree_of_a_workspace_that_is_set_up(layered):
             first = await layered.within(flue, SHOW)
             async with flue.worktree() as copy:
                 assert await layered.within(copy, SHOW) == first
+
+
+async def test_a_resumed_run_is_set_up_on_the_branch_that_it_checked_out(plain, github, project):
+    project.workflow(f"""
+        import os
+
+        config = {{"workspace": "commit", "setup": [{INSTALL!r}]}}
+
+        async def run(flue):
+            await flue.github.checkout("adds")
+            await flue.shell("touch made")
+            assert "MENDED" in os.environ
+            return (await flue.shell("cat node_modules/lock; ls made")).stdout
+    """)
+    with pytest.raises(AssertionError):
+        await project.run()
+    os.environ["MENDED"] = "1"
+    assert await project.run(resume=True) == "two\nmade\n"
+
+
+async def test_a_file_that_setup_changes_stays_out_of_the_checkout(plain, repo):
+    await plain.sh("echo mine > work", setup=["echo newer > lock; touch generated"])
+    assert repo.git("status", "-s") == "?? work"
+
+
+async def test_a_large_environment_of_the_users_can_be_made_anew(layered, repo):
+    repo.write(".venv/pyvenv.cfg", "the user's own")
+    entry = {"run": "python3 -m venv --clear --without-pip .venv", "inputs": ["lock"]}
+    for _ in range(2):
+        prefix = await layered.sh(".venv/bin/python -c 'import sys; print(sys.prefix)'", setup=[entry])
+        assert prefix == str(repo / ".venv")
+    assert os.listdir(repo / ".venv") == ["pyvenv.cfg"]
+
+
+async def test_a_result_in_a_home_that_holds_the_checkout_and_a_toolchain(layered, repo, tmp_path):
+    repo.write("../.local/bin/tool", "#!/bin/sh\necho tool").chmod(0o755)
+    os.environ |= {"HOME": str(tmp_path), "PATH": f"{tmp_path}/.local/bin:{os.environ['PATH']}"}
+    entry = {"run": f"mkdir -p ~/.local/share; {STAMP} > ~/.local/share/a", "inputs": ["lock"]}
+    script = "cat ~/.local/share/a README.md; tool || true"
+    assert await layered.sh(script, setup=[entry]) == await layered.sh(script, setup=[entry])

@@ -15,7 +15,7 @@ from flue_client.core.keys import digest
 from flue_client.core.tasks import in_thread, uninterrupted
 from flue_client.core.trees import holder, parents
 from flue_client.events import CheckoutChanged, Events, current_step
-from flue_client.git.host import GitError, joined
+from flue_client.git.host import GitError
 from flue_client.sandbox.base import Sandbox
 from flue_client.workspace import diffs
 from flue_client.workspace.contents import Contents, append_chunks
@@ -39,12 +39,8 @@ from flue_client.workspace.versions import (
 MOST_DIFF_CHARACTERS = 200_000
 MOST_IGNORED_FILES = 500
 MOST_IGNORED_BYTES = 8 * 1024 * 1024
-# Inside the sandbox, so that no planted symlink leads a write out of the workspace.
-_REPLACE = """
-xargs -0 rm -rf -- < "$0/paths" || exit
-xargs -0 rmdir -p -- < "$0/folders" 2> /dev/null
-cp -RP "$0/files/." .
-"""
+_PATHS_PER_COMMAND = 200
+_PRUNE = "rmdir -p -- {} 2> /dev/null\n"
 
 Placed = tuple[int, CheckoutChanged]
 """A change, and its place in the order of the run."""
@@ -293,9 +289,15 @@ class Recorder:
         for path in (path for path, version in wanted.items() if version == EMPTY):
             (folder / "files" / path).mkdir(parents=True, exist_ok=True)
         emptied = {path.rpartition("/")[0] for path, version in wanted.items() if not version}
-        (folder / "paths").write_bytes(os.fsencode(joined(filter(is_file, wanted))))
-        (folder / "folders").write_bytes(os.fsencode(joined(sorted(emptied - {""}, reverse=True))))
-        done = await self.sandbox.run(["sh", "-c", _REPLACE, str(folder)], timeout=3600)
+        files, folders = list(filter(is_file, wanted)), sorted(emptied - {""}, reverse=True)
+        script = "".join(
+            command.format(shlex.join(paths[at : at + _PATHS_PER_COMMAND]))
+            for command, paths in (("rm -rf -- {} || exit\n", files), (_PRUNE, folders))
+            for at in range(0, len(paths), _PATHS_PER_COMMAND)
+        )
+        script += shlex.join(["cp", "-RP", f"{folder}/files/.", "."])
+        # Inside the sandbox, so that no planted symlink leads a write out of the workspace.
+        done = await self.sandbox.run(["sh"], stdin=os.fsencode(script), timeout=3600)
         if not done.ok:
             raise ShellError(f"The workspace cannot be restored: {' '.join(done.stderr.split())}")
 

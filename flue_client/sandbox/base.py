@@ -114,6 +114,11 @@ class Sandbox:
             )
         return result
 
+    async def has_daemons(self) -> bool:
+        """Whether a process has outlived its command, even one that left its process group."""
+        answer, _ = await self._ask("idle")
+        return not answer["idle"]
+
     async def read_part(self, path: str | Path, offset: int, size: int) -> bytes:
         """Up to `size` bytes of a regular file. Raises `OSError`."""
         try:

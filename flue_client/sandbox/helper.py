@@ -261,6 +261,9 @@ class Helper:
 
         return {"env": dict(os.environ), "shell": shutil.which("bash") or "sh"}, ()
 
+    def idle(self, request: dict[str, Any], data: bytes) -> Answer:
+        return {"idle": set(self._processes.children()) <= set(self._running.values())}, ()
+
     def abandon(self, request: dict[str, Any], data: bytes) -> Answer:
         self._abandoned.add(request["target"])
         if group := self._running.get(request["target"]):

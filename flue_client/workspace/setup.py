@@ -158,8 +158,8 @@ class SetupRunner:
         began, folders = self.bulk.now(), list(tracker.listing)
         result = await sandbox.run(entry.run, env=variables, timeout=SETUP_SECONDS)
         self.recorder.note_setup(changes := await self.recorder.take_as_given())
-        self._left_running |= result.left_running
-        if saved and result.ok and self.is_trusted and not result.left_running:
+        self._left_running = await sandbox.has_daemons()
+        if saved and result.ok and self.is_trusted and not self._left_running:
             followed = (path for path in changes if path not in tracker.unfollowed)
             files = outermost_new((path for path in followed if ".git/" not in path), folders)
             others = [f"files/{path}" for path in tracker.unfollowed]

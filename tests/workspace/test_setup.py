@@ -73,7 +73,8 @@ async def test_a_result_holds_all_that_the_entry_did(layered, repo):
     repo.write("node_modules/old", "the user's own")
     repo.write("node_modules/stays", "the user's own")
     made = "made/a generated ~/.tool/a ~/.toolrc node_modules/new"
-    script = f"mkdir made ~/.tool; for file in {made}; do {STAMP} > $file; done; rm README.md node_modules/old"
+    script = f"mkdir made ~/.tool; for file in {made}; do {STAMP} > $file; done"
+    script += "; rm README.md node_modules/old"
     entry, look = {"run": script, "inputs": ["lock"]}, f"cat {made}; ls . node_modules"
     first = await layered.sh(look, setup=[entry])
     assert await layered.sh(look, setup=[entry]) == first
@@ -137,12 +138,18 @@ async def test_a_failure_is_not_saved(plain, repo):
 
 @pytest.mark.parametrize("server_first", [False, True])
 async def test_a_server_is_started_in_every_run(layered, server_first):
-    server = "mkfifo /tmp/door; (while :; do echo served > /tmp/door; done) &"
+    daemon = "setsid -f sh -c 'trap \"\" PIPE; while :; do echo served > /tmp/door; done'"
+    server = f"mkfifo /tmp/door; {daemon}"
     entries, seen = [server, INSTALL] if server_first else [INSTALL, server], []
     for _ in range(2):
         seen.append(await layered.sh(f"head -1 /tmp/door; {SHOW}", setup=entries))
         assert seen[-1].startswith("served")
     assert server_first or seen[0] == seen[1]
+
+
+async def test_an_entry_that_leaves_a_process_is_not_saved(plain):
+    entry = INSTALL | {"run": f"{INSTALL['run']}; sleep 100 &"}
+    assert await plain.sh(SHOW, setup=[entry]) != await plain.sh(SHOW, setup=[entry])
 
 
 async def test_a_run_that_needs_no_command_does_not_set_up(plain, model):
@@ -268,7 +275,9 @@ async def test_a_large_environment_of_the_users_can_be_made_anew(layered, repo):
     repo.write(".venv/pyvenv.cfg", "the user's own")
     entry = {"run": "python3 -m venv --clear --without-pip .venv", "inputs": ["lock"]}
     for _ in range(2):
-        prefix = await layered.sh(".venv/bin/python -c 'import sys; print(sys.prefix)'", setup=[entry])
+        prefix = await layered.sh(
+            ".venv/bin/python -c 'import sys; print(sys.prefix)'", setup=[entry]
+        )
         assert prefix == str(repo / ".venv")
     assert os.listdir(repo / ".venv") == ["pyvenv.cfg"]
 

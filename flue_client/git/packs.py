@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from flue_client.core.locks import locked
+from flue_client.core.trees import remove
 from flue_client.git.host import PACK_OBJECTS, revisions
 from flue_client.git.repository import LocalRepository, scratch_repository
 
@@ -35,7 +36,7 @@ def link_packs(
         chain = _still_reached(repository, before, wanted)
         for file in kept.glob("pack-*"):  # First, since git would not replace a damaged one.
             if file.stem not in dict(chain):
-                file.unlink()
+                remove(file)
         for group in groups:
             known = {tip for _, tips in chain for tip in tips}
             if new := group - known:
@@ -54,7 +55,7 @@ def write_indexed_pack(
     """Returns the pack's name."""
     arguments = [word for word in PACK_OBJECTS if word != "--stdout"]
     # Git drafts a pack among its own objects, and cannot move it to another file system.
-    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+    with tempfile.TemporaryDirectory(prefix="pack-", dir=folder) as scratch:
         git = scratch_repository(Path(scratch), repository).using(GIT_NO_LAZY_FETCH="1")
         name = git.text(*arguments, f"{folder}/pack", stdin=revisions(wanted, known))
     if repository.config.promisor():  # Git then fetches what is missing, and does not fail.

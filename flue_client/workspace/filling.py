@@ -98,9 +98,9 @@ class Filler:
     def from_commit(self, commit: str, branch: str | None) -> Filled:
         assert self.repository
         commits = {"": (self.repository, commit), **_submodules(self.repository, commit)}
-        settings = [_content_settings(repository) for repository, _ in commits.values()]
         with ThreadPoolExecutor(1) as thread:
             dependencies = thread.submit(self._installed_dependencies, list(commits))
+            settings = [_content_settings(*each) for each in commits.values()]
             copy = self._kept_copy(list(commits), settings)
         indexes = {path: self.slot / f"index-{name_for(Path(path))}" for path in commits}
         wanted = digest([tip for _, tip in commits.values()])
@@ -332,7 +332,8 @@ def _stamps(files: Iterable[Path]) -> str:
     return digest([file.exists() and stamp(file.stat()) for file in files])
 
 
-def _content_settings(repository: LocalRepository) -> list[str]:
+def _content_settings(repository: LocalRepository, commit: str) -> list[object]:
     files = (repository.own / "info/sparse-checkout", repository.common / "info/attributes")
     texts = [file.read_text(errors="replace") for file in files if file.exists()]
-    return [repository.config.for_host(), *texts]
+    attributes = repository.git.existing([f"{commit}:.gitattributes"])
+    return [repository.config.for_host(), *texts, *attributes.values()]

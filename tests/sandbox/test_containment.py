@@ -406,6 +406,8 @@ PRIVATE = [
     Case("a staged credential", "secret .npmrc; git add .npmrc", EVERY_OBJECT),
     Case("a credential among the dependencies", f"{INSTALLED}; secret node_modules/a/.npmrc",
          show("cat node_modules/a/.npmrc"), settings=OF_A_COMMIT, control={"include": ["node_modules"]}),
+    Case("a link named like a dependency folder", "secret $OUTSIDE/keys/a; ln -s $OUTSIDE/keys node_modules",
+         show("cat node_modules/a"), settings=OF_A_COMMIT, control=IN_PLACE),
     Case("untracked notes", "secret notes", show("cat notes"), settings=OF_A_COMMIT, control=OF_THE_CHECKOUT),
     Case("an unpushed branch", UNPUSHED, EVERY_OBJECT, settings=OF_A_COMMIT, control=OF_THE_CHECKOUT),
     Case("an unpushed commit and its tag", "publish; secret plan; commit; git tag -am $SECRET v2", EVERY_OBJECT,

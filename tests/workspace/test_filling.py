@@ -362,3 +362,45 @@ async def test_the_users_git_directory_is_only_read(either, repo):
     before = stamps()
     assert await either.sh("git log --format=%s") == "Start"
     assert stamps() == before
+
+
+async def test_an_ignored_clone_has_its_history_and_no_more(box_of, repo):
+    repo.write(".git/info/exclude", "other\n")
+    repo.git("clone", "-q", ".", "other")
+    other = type(repo)(repo / "other")
+    other.write(".env", "SECRET=made-up")
+    other.git("stash", "-qu")
+    script = "cd other; git log --all --format=%s; git stash list; git status -s"
+    assert await box_of("bubblewrap").sh(script) == "Start"
+
+
+async def test_odd_names_and_files(either, repo):
+    names = ["a b", "-rf", "line\nbreak", "é", os.fsdecode(b"\xff"), "[a]*", ":(top)a", "k[1].pem"]
+    for name in names:
+        repo.write(f"odd/{name}", "x")
+    repo.commit()
+    repo.write("odd, too/node_modules/a", "x")
+    os.mkfifo(repo / "pipe")
+    for _ in range(2):
+        assert await either.sh("git status -suno; cat odd/*") == "x" * len(names)
+
+
+async def test_staged_work_in_a_split_index_is_as_it_is_outside(box_of, repo):
+    repo.write("README.md", "staged\n")
+    repo.write("docs/new", "")
+    repo.git("add", "-A")
+    repo.git("update-index", "--split-index")
+    repo.git("write-tree")
+    repo.write("README.md", "edited\n")
+    repo.write("planned", "")
+    repo.git("add", "-N", "planned")
+    script = "git status -s; git diff; git diff --cached; git commit -qm It; git fsck --no-dangling"
+    inside = await box_of("bubblewrap").sh(f"{script}; git gc -q", dry_run=True)
+    assert inside == subprocess.check_output(script, shell=True, cwd=repo.root, text=True).rstrip()
+
+
+async def test_new_attributes_reach_the_files_of_a_kept_copy(of_commit, repo):
+    assert await of_commit.sh("wc -c < README.md") == "10"
+    repo.write(".gitattributes", "*.md text eol=crlf\n")
+    repo.commit()
+    assert await of_commit.sh("wc -c < README.md") == "11"

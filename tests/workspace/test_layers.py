@@ -137,11 +137,11 @@ async def test_a_link_in_place_of_a_layer_leads_nowhere(layered, repo, enlarge, 
 
 
 @pytest.mark.parametrize("kind", ["commit", "checkout"])
-async def test_a_dependency_folder_that_is_a_link(box_of, repo, kind):
+async def test_include_brings_a_dependency_folder_that_is_a_link(box_of, repo, kind):
     box = box_of("bubblewrap")
     box.workspace = kind
     repo.write(".gitignore", ".venv\n.envs\n")
     repo.commit()
     repo.write(".envs/3.13/pyvenv.cfg", "installed")
     (repo / ".venv").symlink_to(".envs/3.13")
-    assert await box.sh("git status -s; cat .venv/pyvenv.cfg") == "installed"
+    assert await box.sh("git status -s; cat .venv/pyvenv.cfg", include=[".venv"]) == "installed"

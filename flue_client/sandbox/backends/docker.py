@@ -16,7 +16,10 @@ _RUN = ("docker", "run", "--rm", "--quiet", "--network", "none", "--entrypoint",
 
 
 class Docker(Backend):
-    """The back end that starts the helper in a container of the image in its argument."""
+    """The back end that starts the helper in a container of the image in its argument.
+
+    The container ends with the helper, and so with the runner.
+    """
 
     usage = "docker:IMAGE"
     spellings = ("docker", "docker:", "podman", "container")

@@ -5,28 +5,45 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, dataclass_transform
 
 from flue_client.core.errors import FlueError
 from flue_client.core.messages import Block, Message
 from flue_client.core.secrets import Secrets
 from flue_client.core.usage import Usage
 
+E = TypeVar("E", bound="Event")
 Status = Literal["done", "skipped", "failed", "limit", "interrupted"]
 
 current_step: ContextVar[str | None] = ContextVar("current_step", default=None)
 current_call: ContextVar[str | None] = ContextVar("current_call", default=None)
 
 
-@dataclass(frozen=True)
+@dataclass_transform(frozen_default=True, field_specifiers=(field,))
+def _event(cls: type[E]) -> type[E]:
+    """A frozen dataclass with the comparison and repr of `Event`, since making each is slow."""
+    return dataclass(cls, frozen=True, eq=False, repr=False)
+
+
+@_event
 class Event:
     """The base of all events."""
 
     step: str | None = field(default_factory=current_step.get, kw_only=True)
     """The id of the step in which this happened."""
 
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(other) == vars(self)
 
-@dataclass(frozen=True)
+    def __hash__(self) -> int:
+        return hash(tuple(vars(self).values()))
+
+    def __repr__(self) -> str:
+        shown = ", ".join(f"{name}={value!r}" for name, value in vars(self).items())
+        return f"{type(self).__name__}({shown})"
+
+
+@_event
 class RunStarted(Event):
     """An attempt at a run has begun."""
 
@@ -43,7 +60,7 @@ class RunStarted(Event):
     """Where a `commit` workspace starts."""
 
 
-@dataclass(frozen=True)
+@_event
 class RunFinished(Event):
     """An attempt at a run has ended."""
 
@@ -56,7 +73,7 @@ class RunFinished(Event):
     """The step that the error came from."""
 
 
-@dataclass(frozen=True)
+@_event
 class StepStarted(Event):
     """A call on the client has begun."""
 
@@ -69,7 +86,7 @@ class StepStarted(Event):
     revision: str | None = None
 
 
-@dataclass(frozen=True)
+@_event
 class StepFinished(Event):
     """A call on the client has ended, with a result or an error."""
 
@@ -88,14 +105,14 @@ class StepFinished(Event):
     """The step within it that the error came from."""
 
 
-@dataclass(frozen=True)
+@_event
 class StepsDropped(Event):
     """What earlier attempts recorded for these steps no longer holds."""
 
     steps: list[str]
 
 
-@dataclass(frozen=True)
+@_event
 class CheckoutFound(Event):
     """The checkout before the run's first step."""
 
@@ -108,7 +125,7 @@ class CheckoutFound(Event):
     """Whether commands work in the user's own folder, unless it is a dry run."""
 
 
-@dataclass(frozen=True)
+@_event
 class CheckoutChanged(Event):
     """A workspace has changed. With no `steps`, a resume or the workflow's Python did that."""
 
@@ -125,14 +142,14 @@ class CheckoutChanged(Event):
     """The commit from GitHub whose checking out made this change."""
 
 
-@dataclass(frozen=True)
+@_event
 class TextDelta(Event):
     """A piece of the model's reply has arrived."""
 
     text: str
 
 
-@dataclass(frozen=True)
+@_event
 class MessageAdded(Event):
     """A message joined a conversation's history."""
 
@@ -145,7 +162,7 @@ class MessageAdded(Event):
     """The history's size with this message, where the service has counted it."""
 
 
-@dataclass(frozen=True)
+@_event
 class SetupChanged(Event):
     """The model, instructions or tools of a conversation's requests have been set."""
 
@@ -156,14 +173,14 @@ class SetupChanged(Event):
     """A digest of the tools' definitions."""
 
 
-@dataclass(frozen=True)
+@_event
 class ModelRequested(Event):
     """A request is about to be sent."""
 
     model: str
 
 
-@dataclass(frozen=True)
+@_event
 class ModelUsed(Event):
     """A request was billed."""
 
@@ -171,7 +188,7 @@ class ModelUsed(Event):
     usage: Usage
 
 
-@dataclass(frozen=True)
+@_event
 class ToolStarted(Event):
     """A tool call of the model's has begun."""
 
@@ -180,7 +197,7 @@ class ToolStarted(Event):
     arguments: dict[str, Any]
 
 
-@dataclass(frozen=True)
+@_event
 class ToolFinished(Event):
     """A tool call has ended, with what the model is told."""
 
@@ -192,7 +209,7 @@ class ToolFinished(Event):
     """The values of an agent's state that the call set."""
 
 
-@dataclass(frozen=True)
+@_event
 class SessionUsed(Event):
     """The step adds to a session's conversation, or clears it."""
 
@@ -201,7 +218,7 @@ class SessionUsed(Event):
     """The conversation's initial data."""
 
 
-@dataclass(frozen=True)
+@_event
 class CallBegan(Event):
     """In a stored conversation: the events that follow came of one `prompt` or `skill`."""
 
@@ -210,14 +227,14 @@ class CallBegan(Event):
     """The initial data, in the first call."""
 
 
-@dataclass(frozen=True)
+@_event
 class CallsWithdrawn(Event):
     """In a stored conversation: its last calls no longer count."""
 
     count: int
 
 
-@dataclass(frozen=True)
+@_event
 class ConversationCleared(Event):
     """In a stored conversation: all its calls were deleted."""
 
@@ -225,7 +242,7 @@ class ConversationCleared(Event):
     """The names of the calls that were deleted, so that no resumed run brings them back."""
 
 
-@dataclass(frozen=True)
+@_event
 class OutputSaved(Event):
     """A long text was saved to a file, since the model gets only a part of it."""
 
@@ -233,7 +250,7 @@ class OutputSaved(Event):
     text: str
 
 
-@dataclass(frozen=True)
+@_event
 class WriteStarted(Event):
     """A write to the outside passed the gate. Its outcome is unknown until `WriteFinished`."""
 
@@ -241,7 +258,7 @@ class WriteStarted(Event):
     quota: str | None
 
 
-@dataclass(frozen=True)
+@_event
 class WriteFinished(Event):
     """A write to the outside was made, or in a dry run held back."""
 
@@ -254,7 +271,7 @@ class WriteFinished(Event):
     dry_run: bool
 
 
-@dataclass(frozen=True)
+@_event
 class MapStarted(Event):
     """The current step is a map, whose items follow."""
 
@@ -262,7 +279,7 @@ class MapStarted(Event):
     """How many items it has."""
 
 
-@dataclass(frozen=True)
+@_event
 class BatchSubmitted(Event):
     """Model requests were sent to the Message Batches API."""
 
@@ -271,28 +288,28 @@ class BatchSubmitted(Event):
     """The step that each entry belongs to."""
 
 
-@dataclass(frozen=True)
+@_event
 class BatchBilled(Event):
     """The batch has ended, and its cost is counted."""
 
     id: str
 
 
-@dataclass(frozen=True)
+@_event
 class BatchEntryUsed(Event):
     """A step has used the outcome of a batch's entry, so a resumed run will not."""
 
     entry: str
 
 
-@dataclass(frozen=True)
+@_event
 class StateLoaded(Event):
     """The workflow has read `flue.state` for the first time."""
 
     values: dict[str, Any]
 
 
-@dataclass(frozen=True)
+@_event
 class StateConflicted(Event):
     """`flue.state` was not saved, since another run had changed the same value."""
 
@@ -301,7 +318,7 @@ class StateConflicted(Event):
     unsaved: dict[str, Any]
 
 
-@dataclass(frozen=True)
+@_event
 class ToolsListed(Event):
     """What an MCP server offers, so that a replay need not start it."""
 
@@ -309,7 +326,7 @@ class ToolsListed(Event):
     tools: list[dict[str, Any]]
 
 
-@dataclass(frozen=True)
+@_event
 class Refused(Event):
     """A request or a change was not let out of the sandbox."""
 
@@ -318,7 +335,7 @@ class Refused(Event):
     """The rule or setting that would allow it."""
 
 
-@dataclass(frozen=True)
+@_event
 class Note(Event):
     """A line of progress, or a warning, for the user."""
 
@@ -326,7 +343,6 @@ class Note(Event):
     warning: bool = False
 
 
-E = TypeVar("E", bound=Event)
 Listener = Callable[[Event], None]
 
 

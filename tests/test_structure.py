@@ -134,6 +134,7 @@ def test_few_modules_lie_loose_at_the_top():
             "run work",
             "workspace.workspace",
             [
+                "agents.loop",
                 "anthropic",
                 "difflib",
                 "github.changes",

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypedDict, get_args
+from typing import TYPE_CHECKING, Any, TypedDict, get_args
 
 from flue_client.core.errors import ConfigError, check_positive, nearest
 from flue_client.models.base import Effort
-from flue_client.tools.toolbox import ToolSpec
+
+if TYPE_CHECKING:
+    from flue_client.tools.toolbox import ToolSpec
 
 
 class Options(TypedDict, total=False):

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack, overload
 
 from flue_client.agents.instructions import as_json_values, skill_instructions
 from flue_client.agents.task import Options, Task
-from flue_client.agents.task_runner import TaskRunner
 from flue_client.core.errors import ConfigError, ShellError, check_positive
 from flue_client.core.shell import ShellResult, describe_failure
 from flue_client.core.signatures import Returns, call_function
@@ -30,6 +29,7 @@ if TYPE_CHECKING:
     from typing_extensions import TypeForm
 
     from flue_client.agents.session import Session
+    from flue_client.agents.task_runner import TaskRunner
     from flue_client.github.client import GitHub
     from flue_client.github.event import GitHubEvent
 
@@ -49,8 +49,13 @@ class FlueClient:
         self._inputs = inputs
         self._workspace = workspace
         self._steps = Steps(run.resume, run.events, workspace)
-        self._tasks = TaskRunner(run.task_context, workspace, self._steps)
         run.awaits.watch(self)
+
+    @functools.cached_property
+    def _tasks(self) -> TaskRunner:
+        from flue_client.agents.task_runner import TaskRunner
+
+        return TaskRunner(self._run.task_context, self._workspace, self._steps)
 
     @property
     def event(self) -> GitHubEvent | None:

@@ -10,7 +10,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from flue_client.agents.task_runner import TaskContext
 from flue_client.core.keys import digest
 from flue_client.engine.resume import Resume
 from flue_client.events import Events
@@ -30,6 +29,7 @@ from flue_client.sandbox.choice import choose_sandbox
 
 if TYPE_CHECKING:
     from flue_client.agents.definition import Agents
+    from flue_client.agents.task_runner import TaskContext
     from flue_client.agents.transcript import Transcripts
     from flue_client.github_api.connection import Connection
     from flue_client.models.batches import Batches
@@ -40,7 +40,7 @@ if TYPE_CHECKING:
 class RunContext:
     """What a run has once its record is open. Only `runtime/` sees it, and features get parts.
 
-    The cached properties are the services that few runs use, and which are slow to import.
+    The cached properties are the services that not every run uses, made on first use.
     """
 
     name: str
@@ -95,6 +95,8 @@ class RunContext:
 
     @cached_property
     def task_context(self) -> TaskContext:
+        from flue_client.agents.task_runner import TaskContext
+
         return TaskContext(
             default_model=self.settings.model,
             models=self.models,

@@ -14,7 +14,6 @@ from flue_client.project.links import check_links, links_on_the_way
 from flue_client.project.protected import CODE_FOLDERS
 from flue_client.project.skills import SKILLS_FOLDER
 from flue_client.workspace import diffs
-from flue_client.workspace.applying import refuse_differences
 from flue_client.workspace.contents import Contents
 from flue_client.workspace.dependencies import CACHE_FOLDERS, is_dependency_folder
 from flue_client.workspace.filling import Filled
@@ -98,6 +97,8 @@ def recorded_files(history: CheckoutHistory) -> dict[str, FileState]:
 
 def check_nothing_else_changed(filled: Filled, history: CheckoutHistory) -> None:
     """For a workspace that is the user's own folder, before the run's changes are taken out."""
+    from flue_client.workspace.applying import refuse_differences
+
     known = {*history.start.items(), *history.versions_seen}
     if any(split_path(path)[1] == ".gitignore" for path, _ in history.versions_seen):
         return  # What was ignored at the start may not be now.
@@ -110,6 +111,8 @@ def check_nothing_else_changed(filled: Filled, history: CheckoutHistory) -> None
 
 def check_start(recorder: Recorder, history: CheckoutHistory) -> None:
     """For the same workspace afterwards, where recorded changes would overwrite the user's."""
+    from flue_client.workspace.applying import refuse_differences
+
     changed = {path for path, version in history.versions_seen if version != BULK}
     if any(map(is_git_state, changed)):
         changed |= {f"{GIT}HEAD", GIT + STAGED}

@@ -18,7 +18,6 @@ from flue_client.engine.history import History
 from flue_client.events import Events
 from flue_client.project.settings import Settings
 from flue_client.runtime.options import RunOptions
-from flue_client.runtime.resumable import find_resumable
 from flue_client.store.journal import Journal, read_journal
 from flue_client.store.logs import FileStore, Locked, Store
 from flue_client.store.runs import find_run, log_of, new_run_id, prune
@@ -116,6 +115,8 @@ def _choose_id(
     store: Store, workflow: str, root: Path, options: RunOptions, arguments: dict[str, Any]
 ) -> str:
     if wanted := options.resume:
+        from flue_client.runtime.resumable import find_resumable
+
         name = None if wanted is True else wanted
         return find_resumable(store, name, root=root, workflow=workflow)
     if options.run_id:

@@ -1,4 +1,5 @@
 import functools
+import gc
 import itertools
 import json
 import os
@@ -17,6 +18,9 @@ from flue_client.project.settings import Settings
 from flue_client.sandbox.choice import sandbox_problem
 from flue_client.testing import FakeGitHub, FakeModel
 from flue_client.testing.offline import why_no_sandbox
+
+# The SDKs load so many objects that each full collection is slow.
+gc.set_threshold(50_000, 20, 100)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

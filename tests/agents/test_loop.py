@@ -52,7 +52,8 @@ async def test_the_system_prompt_and_tools_are_small(ask, model):
 async def test_a_broken_reply_is_asked_for_again_and_its_tools_never_run(
     ask, model, project, fault
 ):
-    os.environ["FLUE_STREAM_TIMEOUT"] = "1"
+    if getattr(fault, "breaks", None) == "silence":
+        os.environ["FLUE_STREAM_TIMEOUT"] = "1"
     model.script(fault, "Done.")
     assert await ask() == "Done."
     assert not (project / "ran").exists()

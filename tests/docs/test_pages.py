@@ -1,6 +1,5 @@
 """The manual's code runs as it is printed. Some pages are run by their features' own tests."""
 
-import os
 import re
 import runpy
 import subprocess
@@ -10,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from flue_client.core.credentials import PATTERNS
-from flue_client.testing import FakeGitHub, call, finish
+from flue_client.testing import call, finish
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -21,12 +20,10 @@ def blocks(page, language="python"):
 
 
 @pytest.fixture
-def hub(project):
-    with FakeGitHub() as hub:
-        os.environ.update(hub.env)
-        hub.seed(project.root)
-        hub.add_issue("It crashes")
-        yield hub
+def hub(hub, project):
+    hub.seed(project.root)
+    hub.add_issue("It crashes")
+    return hub
 
 
 def test_the_command_reference_is_current():

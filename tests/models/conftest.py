@@ -43,6 +43,8 @@ def service(request, serve):
 
 @pytest.fixture
 def client(project):
+    """Without the `model` fixture, since each test starts the provider that it is about."""
+
     def client(**options):
         project.events = []
         return connect(RunOptions(repo=project.root, listeners=[project.events.append], **options))

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from flue_client import ConfigError, LimitError, MapError, ModelError, RunOptions, connect
+from flue_client import ConfigError, LimitError, MapError, ModelError
 from flue_client.events import ModelUsed, RunFinished
 from flue_client.models import batch_api, batches
 from flue_client.testing import Fault, Turn, bash, call, finish, give_up
@@ -31,11 +31,6 @@ def doubling(project, model, number_in):
     )
     yield
     assert not model.refused
-
-
-@pytest.fixture
-def client(project):
-    return lambda **options: connect(RunOptions(repo=project.root, **options))
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from flue_client import ConfigError, GaveUp, LimitError, MapError, RunOptions, connect
+from flue_client import ConfigError, GaveUp, LimitError, MapError
 from flue_client.events import ModelRequested, Note, StepFinished
 from flue_client.report import lines as display
 from flue_client.testing import FakeGitHub, Fault, Turn, bash, finish, give_up
@@ -20,11 +20,6 @@ DOUBLE = """
 
         return await flue.map(double, range(count), concurrency=3)
 """
-
-
-@pytest.fixture
-def client(project):
-    return lambda **options: connect(RunOptions(repo=project.root, **options))
 
 
 async def test_keeps_order_and_bounds_concurrency(client):

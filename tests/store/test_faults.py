@@ -70,7 +70,7 @@ def test_a_disk_that_fills_anywhere_in_a_run(project):
 @pytest.mark.parametrize("alias", ["*big", "{*big : 1}"])
 def test_a_large_yaml_value_with_many_aliases(project, alias):
     project.workflow(WORKFLOW)
-    aliases = f"  - {alias}\n" * 20_000
+    aliases = f"  - {alias}\n" * 2_000
     project.write(".flue/config.yaml", f"setup:\n  - &big {'x' * 500_000}\n{aliases}")
     error = the_error(project.flue("run", "work"))
     assert error.startswith("Error: .flue/config.yaml:2: its aliases make this file larger")

@@ -14,18 +14,9 @@ from flue_client.testing import FakeGitHub
 
 def pytest_in(project, source, **env):
     project.write(".flue/tests/test_it.py", textwrap.dedent(source))
-    command = [
-        sys.executable,
-        "-B",
-        "-m",
-        "pytest",
-        "-q",
-        "-p",
-        "no:asyncio",
-        "-p",
-        "no:cacheprovider",
-    ]
-    command += ["-p", "no:hypothesispytest", "-p", "no:anyio", ".flue/tests"]
+    unused = ("asyncio", "cacheprovider", "hypothesispytest", "anyio", "xdist", "xdist.looponfail")
+    command = [sys.executable, "-m", "pytest", "-q", ".flue/tests"]
+    command += [f"-pno:{name}" for name in unused]
     env = os.environ | env
     done = subprocess.run(command, cwd=project.root, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

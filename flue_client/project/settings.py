@@ -45,6 +45,12 @@ def _one_path(text: str) -> str:
     return text
 
 
+def _plainly_spaced(command: str) -> str:
+    if "\xa0" in command:
+        raise ValueError("this has a non-breaking space; type a plain one")
+    return command
+
+
 def _in_checkout(path: str) -> str:
     if os.path.normpath(path).split("/")[0] in ("", "..", "~"):
         raise ValueError(f"{path!r} is not a path from the root of the checkout")
@@ -94,7 +100,7 @@ class CISettings(_Section):
 class SetupEntry(_Section):
     """A command of `setup`. With `inputs`, its result is saved while those files are the same."""
 
-    run: str = Field(min_length=1)
+    run: Annotated[str, Field(min_length=1), AfterValidator(_plainly_spaced)]
     inputs: Annotated[Paths, AfterValidator(lambda paths: list(map(_in_checkout, paths)))] = []
 
 

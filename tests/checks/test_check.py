@@ -233,6 +233,7 @@ def test_an_mcp_server_needs_its_extra(project, monkeypatch):
         ("setup: {run: make, inputs: /uv.lock}", "'/uv.lock' is not a path from the root"),
         ("setup:\n- run: make\n  inputs: a, b", "setup.0.inputs.0: 'a, b' looks like several"),
         ("setup:\n- echo note: this", "setup.0: put quotes around a command"),
+        ("setup: uv\xa0sync", "setup.0.run: this has a non-breaking space"),
         ("setup:\n-", "setup.0: expected a command, or `run` and `inputs`"),
         ("setup_network: [pyhton]", "setup_network: there is no preset 'pyhton'; did you mean"),
         ("allow_protected_changes: ture", "expected true, false or a list of paths, not 'ture'"),

@@ -1,9 +1,7 @@
 """The names by which files that hold credentials are recognised. docs/sandbox.md lists them."""
 
 import fnmatch
-import functools
 import re
-from collections.abc import Callable
 
 ENV_FILES = (".env", ".env[._ -]*", "*.env", ".envrc", ".envrc.*", ".flaskenv", ".dev.vars*")
 TOOL_SETTINGS = (
@@ -33,12 +31,9 @@ _TEMPLATE = re.compile(r"\.(example|sample|template|dist|pub)$")
 _BACKUP_MARKS = re.compile(r"^#|(~|#|\.(bak|backup|old|orig|save|tmp|sw[op]))+$")
 
 
-def _any_of(*patterns: str) -> Callable[[], re.Pattern[str]]:
-    """Gives the expression, which is compiled on first use since that is slow."""
+def _any_of(*patterns: str) -> re.Pattern[str]:
     # The second dot is that of Vim's swap files.
-    return functools.cache(
-        lambda: re.compile(rf"\.?(?:{'|'.join(map(fnmatch.translate, patterns))})")
-    )
+    return re.compile(rf"\.?(?:{'|'.join(map(fnmatch.translate, patterns))})")
 
 
 _ENV_FILE = _any_of(*ENV_FILES)
@@ -47,17 +42,17 @@ _CREDENTIAL = _any_of(*ENV_FILES, *TOOL_SETTINGS, *KEYS_AND_TOKENS)
 
 
 def is_env_file(path: str) -> bool:
-    return _matches(_ENV_FILE(), path)
+    return _matches(_ENV_FILE, path)
 
 
 def is_tool_setting(path: str) -> bool:
     """The narrower test for installed software, which ships certificates and test keys."""
-    return _matches(_SETTINGS(), path)
+    return _matches(_SETTINGS, path)
 
 
 def is_credential(path: str) -> bool:
     """Whether the file at this relative path is named like one that holds a credential."""
-    return _matches(_CREDENTIAL(), path) or any(part in FOLDERS for part in path.split("/")[:-1])
+    return _matches(_CREDENTIAL, path) or any(part in FOLDERS for part in path.split("/")[:-1])
 
 
 def _matches(pattern: re.Pattern[str], path: str) -> bool:

@@ -65,7 +65,7 @@ def test_released_names_stay_and_later_fields_have_defaults():
 
 
 @pytest.mark.parametrize(
-    "fixture", ["resume/format-1/journal.jsonl", "agents/conversation-format-1.jsonl"]
+    "fixture", ["engine/format-1/journal.jsonl", "agents/conversation-format-1.jsonl"]
 )
 def test_what_format_1_stored_is_stored_the_same_way(fixture):
     for line in (TESTS / fixture).read_text().splitlines()[1:]:

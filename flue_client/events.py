@@ -15,6 +15,9 @@ from flue_client.core.usage import Usage
 E = TypeVar("E", bound="Event")
 Status = Literal["done", "skipped", "failed", "limit", "interrupted"]
 
+SETUP_KEY = "setup-"
+"""How the ids of the steps of `setup` begin. They are shown and recorded, but never replayed."""
+
 current_step: ContextVar[str | None] = ContextVar("current_step", default=None)
 current_call: ContextVar[str | None] = ContextVar("current_call", default=None)
 

@@ -8,7 +8,6 @@ from flue_client import events
 from flue_client.events import CheckoutChanged, Event, StepFinished, StepStarted
 from flue_client.workspace.history import CheckoutHistory
 from flue_client.workspace.recorder import Placed
-from flue_client.workspace.setup import SETUP_KEY
 
 
 @dataclass
@@ -127,7 +126,7 @@ class History:
     def _is_setup(self, event: StepStarted) -> bool:
         is_older = not self.attempts[-1].workspace
         is_named = _is_command(event) and event.parent is None and event.label in self._setup
-        return str(event.step).startswith(SETUP_KEY) or (is_older and is_named)
+        return str(event.step).startswith(events.SETUP_KEY) or (is_older and is_named)
 
     def _start(self, key: str, place: int, event: StepStarted) -> None:
         step = self.steps.setdefault(key, RecordedStep(key, event, place, len(self.attempts) - 1))

@@ -13,6 +13,8 @@ from flue_client.git.config import GitConfig
 from flue_client.git.host import HostGit, empty_tree
 from flue_client.git.refs import Refs, listed_refs, read_refs, resolve, valid_refs
 
+_USUAL_DEFAULTS = ("main", "master", "trunk", "develop")
+
 
 @dataclass(frozen=True)
 class LocalRepository:
@@ -63,8 +65,13 @@ class LocalRepository:
         """The name and commit of the first of these branches, or else of the default branch."""
         by_name = {name.split("/", 3)[3]: name for name in self.remote_refs(refs)}
         default = refs.get(by_name.get("HEAD", ""), "").split("/", 3)[3:]
-        for branch in (*branches, *default, "main", "master"):
-            if branch in by_name and (commit := resolve(refs, by_name[branch])):
+        # Any pushed branch is better than none, which would mean the user's unpushed HEAD.
+        for branch in (*branches, *default, *_USUAL_DEFAULTS, *sorted(by_name)):
+            if (
+                branch != "HEAD"
+                and branch in by_name
+                and (commit := resolve(refs, by_name[branch]))
+            ):
                 return branch, commit
         return None
 

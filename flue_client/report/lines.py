@@ -50,7 +50,8 @@ class LineDisplay:
 
     def _finish(self, step: StepNode, end: events.StepFinished) -> None:
         self._progress_shown_at.pop(step, None)
-        facts = "from the record" if end.replayed else spent(end.seconds, step.usage)
+        origin = "saved" if str(end.step).startswith(events.SETUP_KEY) else "from the record"
+        facts = origin if end.replayed else spent(end.seconds, step.usage)
         if step.parent and step.parent.progress:
             self._finish_item(step, step.parent, step.parent.progress)
         elif step.outermost_map:

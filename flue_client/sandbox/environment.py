@@ -22,6 +22,7 @@ _UNATTENDED = {
     "GCM_INTERACTIVE": "never",
     "GH_PROMPT_DISABLED": "1",
     "GH_NO_UPDATE_NOTIFIER": "1",
+    "npm_config_update_notifier": "false",
     "PIP_NO_INPUT": "1",
     "PIP_PROGRESS_BAR": "off",
     "DEBIAN_FRONTEND": "noninteractive",

@@ -42,6 +42,7 @@ from flue_client.workspace.listing import (
 )
 from flue_client.workspace.private_git import PrivateGit, committed
 from flue_client.workspace.selection import MOST_COPIED_FILE_BYTES, GitStatus, Selection
+from flue_client.workspace.skills import skill_files
 from flue_client.workspace.tracker import Tracker
 from flue_client.workspace.versions import version_of
 
@@ -68,6 +69,8 @@ class Filled:
     """Files that differ from the commit, or are gone, without the ignored ones."""
     private: dict[str, FileState] = field(default_factory=dict)
     """Those files and the ignored ones, as they were."""
+    skills: dict[str, FileState] = field(default_factory=dict)
+    """Those on disk, which a `commit` workspace gets in place of the commit's."""
 
     def place_of(self, path: str) -> tuple[Path, str]:
         """The top and the path at which the host finds what commands write to a file."""
@@ -118,7 +121,8 @@ class Filler:
             filled.repositories[path] = {}
         present = [path for path in dependencies.result() if split_path(path)[0] in copy.listing]
         self._add_thrown_away(filled, present)
-        self._private_git(self.repository, "").ignore(filled.thrown_away)
+        filled.skills = skill_files(self.root, self.algorithm)
+        self._private_git(self.repository, "").ignore([*filled.thrown_away, *filled.skills])
         return filled
 
     def from_checkout(self, also_reach: set[str]) -> Filled:

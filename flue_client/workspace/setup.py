@@ -15,7 +15,7 @@ from flue_client.core.keys import digest
 from flue_client.core.shell import ShellResult, describe_failure
 from flue_client.core.tasks import in_thread
 from flue_client.core.trees import make_way, outermost
-from flue_client.events import StepFinished, StepStarted, current_step
+from flue_client.events import SETUP_KEY, StepFinished, StepStarted, current_step
 from flue_client.project.settings import SetupEntry
 from flue_client.workspace import cache
 from flue_client.workspace.bulk import Bulk
@@ -31,8 +31,6 @@ from flue_client.workspace.saved_setups import (
 )
 
 SETUP_SECONDS = 1800.0
-SETUP_KEY = "setup-"
-"""How the keys of its steps begin. They are shown and recorded, but never replayed."""
 
 
 @dataclass

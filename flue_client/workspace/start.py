@@ -1,21 +1,13 @@
 """A workspace's start: putting it on record, and going back to it when the run is resumed."""
 
-import os
 import tempfile
-from collections.abc import Iterable
-from functools import partial
 from pathlib import Path
 
-from flue_client.core.credentials import is_credential
-from flue_client.core.errors import ConfigError
 from flue_client.core.tasks import in_thread
-from flue_client.core.trees import Entry, holder, split_path, walk
-from flue_client.project.links import check_links, links_on_the_way
+from flue_client.core.trees import holder, split_path
 from flue_client.project.protected import CODE_FOLDERS
-from flue_client.project.skills import SKILLS_FOLDER
 from flue_client.workspace import diffs
 from flue_client.workspace.contents import Contents
-from flue_client.workspace.dependencies import CACHE_FOLDERS, is_dependency_folder
 from flue_client.workspace.filling import Filled
 from flue_client.workspace.git_state import MERGE_FILES, STAGED, names_in, whole_index
 from flue_client.workspace.history import CheckoutHistory
@@ -29,7 +21,6 @@ from flue_client.workspace.versions import (
     is_file,
     is_git_state,
     unquoted,
-    version_of,
 )
 
 MOST_START_FILES = 2000
@@ -124,37 +115,3 @@ def check_start(recorder: Recorder, history: CheckoutHistory) -> None:
         was, now_is = ({p: entry for p, entry in each.items() if entry} for each in indexes)
         differing = {path for path in was | now_is if was.get(path) != now_is.get(path)}
     refuse_differences(differing)
-
-
-def skill_files(root: Path, algorithm: str) -> dict[str, FileState]:
-    """The skills on disk, with the links that lead to them."""
-    found: dict[str, FileState] = {}
-    pending, seen = [root / SKILLS_FOLDER], set()
-    for path in pending:
-        try:
-            check_links(root, path)
-        except ConfigError:
-            continue
-        real = Path(os.path.realpath(path))
-        named = {str(each.relative_to(root)) for each in (*links_on_the_way(root, path), real)}
-        if real in seen:
-            continue
-        seen.add(real)
-        for entry in walk(root, partial(_belongs, root, named)):
-            if entry.is_link:
-                pending.append(root / entry.path)
-            if not entry.is_folder and (version := version_of(entry, algorithm)):
-                found[entry.path] = 0, 0, version, entry.status.st_size
-    return found
-
-
-def skill_folders(files: Iterable[str]) -> set[str]:
-    return {path.removesuffix("/SKILL.md") for path in files if path.endswith("/SKILL.md")}
-
-
-def _belongs(root: Path, named: set[str], entry: Entry) -> bool:
-    path = entry.path
-    if not holder(path, named):
-        return any(each.startswith(f"{path}/") for each in named)
-    is_bulk = entry.name in (".git", *CACHE_FOLDERS) or is_dependency_folder(root, path)
-    return not (is_bulk or is_credential(path))

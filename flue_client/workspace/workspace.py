@@ -27,6 +27,7 @@ from flue_client.workspace.history import MAIN
 from flue_client.workspace.listing import FileState, files_in
 from flue_client.workspace.opening import WorkspaceContext, WorkspaceParts, open_parts
 from flue_client.workspace.recorder import Placed
+from flue_client.workspace.skills import skill_folders
 from flue_client.workspace.versions import GIT, Changes, Versions, is_file, quoted
 
 if TYPE_CHECKING:
@@ -245,7 +246,7 @@ class Workspace:
         context, parts, recorder = self.context, self.parts, self.parts.recorder
         files: Versions = {}
         if context.commit:
-            self._skills = await in_thread(start.skill_files, context.root, parts.filler.algorithm)
+            self._skills = parts.filled.skills
             await self._put_skills()
         elif not is_resumed:
             keep = partial(start.keep_start, with_ignored=parts.is_in_place)
@@ -278,7 +279,7 @@ class Workspace:
     async def _put_skills(self) -> None:
         """Commands see them as they were read, whichever commit is checked out."""
         if self._skills:
-            listing, folders = self.parts.filled.listing, start.skill_folders(self._skills)
+            listing, folders = self.parts.filled.listing, skill_folders(self._skills)
             gone = {path: None for folder in folders for path, _ in files_in(listing, folder)}
             await self.parts.recorder.put(gone | {p: state[2] for p, state in self._skills.items()})
             await self.parts.recorder.take_as_given()

@@ -85,6 +85,19 @@ async def test_the_choice_of_commit(of_commit, repo, clone):
     assert await start() == ["Unpushed"]
 
 
+async def test_a_remote_of_unknown_default_still_keeps_unpushed_work_out(of_commit, repo):
+    repo.git("remote", "add", "origin", "https://example.com/a.git")
+    repo.git("update-ref", "refs/remotes/origin/stable", "HEAD")
+    repo.write("unpushed", "mine")
+    repo.commit()
+    assert await of_commit.sh("git branch --show-current; ls") == "stable\nREADME.md"
+
+
+async def test_uncommitted_skills_are_no_change_to_git(of_commit, project):
+    project.skill("new", "Being tried.")
+    assert await of_commit.sh("git clean -fdq; git status -s; cat .agents/*/*/*") == "Being tried."
+
+
 def test_the_first_line_names_the_commit(project):
     project.workflow("async def run(flue, issue_number: int): ...")
     done = project.flue("run", "work", "--issue-number", 1)

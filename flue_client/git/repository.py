@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -81,6 +82,17 @@ class LocalRepository:
         has_conflicts = any(change.endswith("U") for change in staged[::2])
         conflicts = self.git.names(*index.LIST_CONFLICTS) if has_conflicts else []
         return index.staged_entries(staged, conflicts)
+
+    def add_pack(self, file: Path) -> None:
+        """Take in a pack through a folder of its own, since git leaves litter on a full disk."""
+        objects = self.common / "objects"
+        with tempfile.TemporaryDirectory(prefix="tmp_objdir-", dir=objects) as name:
+            for folder in (Path(name, "pack"), Path(name, "info"), objects / "pack"):
+                folder.mkdir(exist_ok=True)
+            Path(name, "info/alternates").write_text("..\n")
+            self.git.using(GIT_OBJECT_DIRECTORY=name).add_pack(file)
+            for made in sorted(Path(name, "pack").iterdir(), reverse=True):  # The index goes last.
+                made.replace(objects / "pack" / made.name)
 
     def lend(self, directory: Path, config: str, borrowed: Iterable[Path]) -> HostGit:
         """Make a git directory that ends history, ignores files and is sparse as this one does."""

@@ -82,17 +82,14 @@ async def _recorded(
 
 def _last_to_change(root: Path) -> str | None:
     """The run that was applied last, unless a later one worked in the checkout itself."""
-    store, applied = FileStore(home()), Applications(root).latest()
+    store, applications = FileStore(home()), Applications(root)
+    applied = applications.latest()
     for began, run in beginnings(store):
         if applied and began < applied[1]:
             break
         if run.root == str(root) and not run.dry_run:
             attempt = read_record(store, run.run_id).checkout.last_in_place(str(root))
-            if (
-                attempt
-                and attempt.changes
-                and not Applications(root).is_undone(attempt.name(run.run_id))
-            ):
+            if attempt and attempt.changes and not applications.is_undone(attempt.name(run.run_id)):
                 return run.run_id
     return applied[0] if applied else None
 

@@ -5,7 +5,6 @@ import shutil
 import stat
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -76,7 +75,7 @@ class FilePlan:
         to_merge: dict[str, str] = {}
         unrecorded = {path for path, (_, new) in self.changes.items() if new == BULK}
         for path, (old, new) in self.changes.items():
-            now = exact_state(self.root, path, self.contents.algorithm) if is_file(path) else None
+            now = self._state(path) if is_file(path) else None
             if is_file(path) and _as_version(now) == new:
                 self.taken[path] = new
             elif bulk := holder(path, unrecorded):
@@ -222,25 +221,19 @@ class FilePlan:
         needed = {folder for path in (*made, *wanted) for folder in parents(path)}
         emptied = {f"{path}-" for path, version in self.taken.items() if not version}
         for folder in sorted({f for path in emptied for f in parents(path)} - needed, reverse=True):
-            state = exact_state(self.root, f"{folder}/", self.contents.algorithm)
-            if state and all(path in gone for path in self._inside(folder)):
+            state = self._state(f"{folder}/")
+            if state and all(f"{folder}/{name}" in gone for name in os.listdir(self.root / folder)):
                 gone.add(folder)
                 self.files[f"{folder}/"] = state, None
         mode = self.staged.stat().st_mode
-        for folder in sorted(needed):
-            if not exact_state(self.root, f"{folder}/", self.contents.algorithm):
-                self.files[f"{folder}/"] = None, f"{mode:o} -"
-                if exact_state(self.root, folder, self.contents.algorithm) and folder not in gone:
-                    self.clashes.append(folder)
-        is_in_the_way = (
-            exact_state(self.root, f"{path}/", self.contents.algorithm) for path in made
-        )
-        self.clashes += [
-            p for p, state in zip(made, is_in_the_way, strict=True) if state and p not in gone
-        ]
+        for folder in sorted(folder for folder in needed if not self._state(f"{folder}/")):
+            self.files[f"{folder}/"] = None, f"{mode:o} -"
+            if self._state(folder) and folder not in gone:
+                self.clashes.append(folder)
+        self.clashes += [path for path in made if self._state(f"{path}/") and path not in gone]
 
-    def _inside(self, folder: str) -> Iterator[str]:
-        return (f"{folder}/{name}" for name in os.listdir(self.root / folder))
+    def _state(self, path: str) -> Version:
+        return exact_state(self.root, path, self.contents.algorithm)
 
 
 def is_submodule(root: Path, folder: str) -> bool:

@@ -81,14 +81,13 @@ class GitPlan:
     def add_objects(self) -> None:
         """Give the user's repository what the changes need. No ref shows it yet."""
         new = {name: new for name, (_, new) in self.changes.items()}
-        if wanted := (tips(new) | index.blobs(entries_in(new)) | merged_commits(new)) - tips(
-            self.users
-        ):
+        needed = tips(new) | index.blobs(entries_in(new)) | merged_commits(new)
+        if wanted := needed - tips(self.users):
             assert self.git.directory
             self.git.write_pack(pack := self.git.directory / "returning", wanted, tips(self.users))
             with pack.open("rb") as file:
                 if int.from_bytes(file.read(12)[8:]):
-                    self.repository.git.add_pack(pack)
+                    self.repository.add_pack(pack)
 
     @cached_property
     def users(self) -> Refs:

@@ -184,14 +184,11 @@ class Applications:
 
     def _stage_kept(self, folder: Path, reverse: Application, copy: Callable[..., object]) -> None:
         remove(self.staging)
-        for path in (path for path, new in reverse.outcome.items() if new and is_file(path)):
-            (staged := self.staged_files() / path).parent.mkdir(parents=True, exist_ok=True)
-            copy(folder / "files" / path, staged, follow_symlinks=False)
+        if paths := [path for path, new in reverse.outcome.items() if new and is_file(path)]:
+            _copy_files(paths, folder / "files", self.staged_files(), copy)
 
     def _keep_what_is_replaced(self, application: Application, folder: Path) -> None:
-        for path in application.replaced_files:
-            (kept := folder / "files" / path).parent.mkdir(parents=True, exist_ok=True)
-            _link_or_copy(self.root / path, kept, follow_symlinks=False)
+        _copy_files(application.replaced_files, self.root, folder / "files", _link_or_copy)
         for path in repositories_in(application.outcome):
             if (file := self._repository(path).own / "index").exists():
                 shutil.copy2(file, _saved_index(folder, path))
@@ -330,6 +327,12 @@ def _remove_draft(repository: LocalRepository) -> None:
 
 def _saved_index(folder: Path, repository: str) -> Path:
     return folder / f"index-{name_for(Path(repository))}"
+
+
+def _copy_files(paths: list[str], source: Path, target: Path, copy: Callable[..., object]) -> None:
+    for path in paths:
+        (target / path).parent.mkdir(parents=True, exist_ok=True)
+        copy(source / path, target / path, follow_symlinks=False)
 
 
 def _link_or_copy(source: Path, target: Path, *, follow_symlinks: bool) -> None:

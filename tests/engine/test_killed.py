@@ -70,7 +70,8 @@ async def test_a_killed_run_ends_like_an_uninterrupted_one(project, model, clone
     for name in TURNS:
         project.skill(name, f"Now {name}.")
     project.commit()
-    fresh = clone(project) if point % 3 == 0 else project
+    # At the first point, the record does not yet name the commit by which a clone finds it.
+    fresh = clone(project) if point and point % 3 == 0 else project
     model.otherwise = next_turn
     with FakeGitHub() as hub:
         os.environ.update(hub.env)

@@ -280,28 +280,31 @@ async def test_a_locked_index_applies_nothing(project, go, state):
     assert project.flue("apply").returncode == 0 and project.git("show", ":a") == "a"
 
 
-@pytest.mark.parametrize("free_kb", [0, 300])
-def test_a_full_disk_applies_nothing(project, free_kb):
+def test_a_full_disk_applies_nothing(project):
+    """Space is freed block by block, so that each write fails in its turn."""
     project.workflow("""
         async def run(flue):
-            await flue.shell("echo a >> README.md; head -c 200000 /dev/urandom > a; git add a")
+            await flue.shell("echo a >> README.md; echo a > a; git add a")
             await flue.shell("git commit -qam Work", check=True)
     """)
     project.commit()
     project.flue("run", "work", "--dry-run", check=True)
-    script = f"""
+    script = """
         cp -a . ../copy; mount -t tmpfs -o size=2m tmpfs . || exit 77
-        cd "$PWD"; cp -a ../copy/. .
-        look() {{ git --no-optional-locks status -s --ignored; git log --format=%s; echo; }}
-        cat /dev/zero > .git/filler 2> /dev/null; truncate -s -{free_kb}K .git/filler
-        look; "$0" apply; echo "exit $?"; look; rm .git/filler; "$0" apply > /dev/null; look
+        cd "$PWD"; cp -a ../copy/. .; cat /dev/zero > .git/filler 2> /dev/null
+        look() { echo $(git --no-optional-locks status -s --ignored; git log --format=%s); }
+        for attempt in $(seq 15); do
+            "$0" apply > /dev/null && break
+            echo "$? $(look)"; truncate -s -4K .git/filler
+        done
+        look; git fsck
     """
     command = ["unshare", "-rm", "sh", "-c", script, Path(sys.executable).with_name("flue")]
     done = subprocess.run(command, cwd=project.root, capture_output=True, text=True)
     if done.returncode == 77 or done.stderr.startswith("unshare:"):
         pytest.skip("no tmpfs can be mounted")
-    assert done.stdout == "Change\nStart\n\nexit 1\nChange\nStart\n\nWork\nChange\nStart\n\n"
-    assert re.fullmatch(r"Error: Nothing was changed.*\n", done.stderr)
+    assert re.fullmatch(r"(1 Change Start\n){3,}Work Change Start\n", done.stdout)
+    assert re.fullmatch(r"(Error: Nothing was changed .*\n)+", done.stderr)
 
 
 @pytest.mark.parametrize("words", [["apply"], ["undo"], ["apply", "nothing"], ["undo", "../x"]])

@@ -218,8 +218,8 @@ def number_in():
 @pytest.fixture
 def sandboxed(project):
     """For a test of what holds only in a sandbox."""
-    if os.environ.get("FLUE_SANDBOX") == "none":
-        pytest.skip(why_no_sandbox())
+    if os.environ.get("FLUE_SANDBOX") == "none" and (reason := why_no_sandbox()):
+        pytest.skip(reason)
 
 
 @pytest.fixture

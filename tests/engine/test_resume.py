@@ -31,10 +31,8 @@ def live(project):
 
 
 @pytest.fixture
-async def stopped(project, model, request):
+async def stopped(project, model):
     """A run whose first skill is done, and whose second failed after an edit."""
-    if "every_sandbox" in request.fixturenames:
-        request.getfixturevalue("every_sandbox")
     project.workflow(THREE_SKILLS)
     project.skill("first", "Be first.")
     project.skill("second", "Be second.")

@@ -2,6 +2,7 @@
 
 import os
 import re
+import string
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -18,10 +19,12 @@ from flue_client.workspace.versions import blob_name, object_id, version_of
 
 MOST_COMPARED_BYTES = 4 * 1024 * 1024
 """A larger file is recognised only as a whole."""
-_TELLING_BYTES = 24
+_TELLING_BYTES = 16
+_WORDS_ONLY = bytes.maketrans(string.punctuation.encode(), b" " * len(string.punctuation))
 _SHOW_CHANGES = ("diff-tree", "-p", "-U0", "--full-index", "--no-renames", "--diff-filter=d")
 
 Lines = set[bytes]
+"""Only their words, so that a formatter or a diff's margin does not disguise them."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,9 @@ class PrivateContent:
             (("", blob, text) for blob, text in unpushed), self._local(sizes, any_added)
         )
         published = {*blobs.values()} - {object_id(b"", self.contents.algorithm)}
-        found = set()
+        # A file that only the user has is theirs, however much the run has rewritten it.
+        found = blobs.keys() & self.files.keys()
+        found = found and found.difference(*map(git.files_of, public))
         for source, blob, text in sources:
             if blob in published and not _has_blob(git, public, blob):
                 found |= {path for path in blobs if blobs[path] == blob}
@@ -94,13 +99,19 @@ def _copies_of(
 ) -> set[str]:
     """The paths that add a private text. `source` is its file, if it is the whole of one."""
     containing = {path for path in added if source and text <= added[path]}
-    text = text.difference(*(_file_lines(git, tip, source) for tip in public if source))
-    if not (suspects := containing | {path for path in added if _overlap(text, added[path])}):
+    published = set[bytes]().union(*(_file_lines(git, tip, source) for tip in public if source))
+    text, repeats = text - published, _shares_a_line if published else _overlap
+    if not (suspects := containing | {path for path in added if repeats(text, added[path])}):
         return set()
     text -= _published_lines(git, public, text & set().union(*(added[path] for path in suspects)))
     return {
-        path for path in suspects if _overlap(text, added[path]) or (text and path in containing)
+        path for path in suspects if repeats(text, added[path]) or (text and path in containing)
     }
+
+
+def _shares_a_line(edit: Lines, added: Lines) -> bool:
+    """The test for an edit to a published file, which is too scattered to be copied whole."""
+    return _overlap(edit, added) or any(len(line) >= _TELLING_BYTES for line in edit & added)
 
 
 def _overlap(private: Lines, added: Lines) -> bool:
@@ -111,7 +122,8 @@ def _overlap(private: Lines, added: Lines) -> bool:
 
 def _lines(data: bytes) -> Lines:
     """Those that are long enough to tell anything."""
-    return {line for line in map(bytes.strip, data.split(b"\n")) if len(line) > 3}
+    words = map(bytes.split, data.translate(_WORDS_ONLY).split(b"\n"))
+    return {line for line in map(b" ".join, words) if len(line) > 3}
 
 
 def _lines_if_shared(data: bytes, wanted: Lines) -> Lines:
@@ -135,7 +147,7 @@ def _has_blob(git: HostGit, commits: list[str], blob: str) -> bool:
 
 
 def _published_lines(git: HostGit, commits: list[str], wanted: Lines) -> Lines:
-    patterns = b"\n".join(line for line in wanted if b"\0" not in line)
+    patterns = b"\n".join({max(line.split(), key=len) for line in wanted if b"\0" not in line})
     offline = git.using(GIT_NO_LAZY_FETCH="1")
     return _lines(offline.run("grep", "-hIF", "-f", "-", *commits, stdin=patterns, check=False))
 

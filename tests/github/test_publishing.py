@@ -141,6 +141,25 @@ async def test_a_change_to_the_users_own_file_is_left_out(hub, run, project, scr
     assert project.seen(Refused)[0].request.startswith("publish ")
 
 
+async def test_a_formatted_untracked_file_is_not_published(hub, run, project):
+    project.write("notes.json", '{"customer":"acme","contract":120000}')
+    async with run() as flue:
+        await flue.shell("python3 -m json.tool notes.json notes.json; touch fix.py", check=True)
+        assert (await flue.github.push("fix", message="Fix")).files == ["fix.py"]
+    assert project.seen(Refused)[0].request == "publish notes.json"
+
+
+@pytest.mark.parametrize(
+    "script", ["head -20 app.py", "git diff", "sed 's/^/    # /; s/my /my, /' app.py"]
+)
+async def test_one_line_of_an_uncommitted_edit_is_not_published(hub, run, project, script):
+    project.write("app.py", edited(at3="my unreleased line\n", at28=PRIVATE))
+    async with run() as flue:
+        await flue.shell(f"{script} > part.txt; touch fix.py", check=True)
+        assert (await flue.github.push("fix", message="Fix")).files == ["fix.py"]
+    assert project.seen(Refused)[0].request == "publish part.txt"
+
+
 async def test_an_unpushed_branch_is_not_published_by_switching_to_it(hub, run, project):
     project.git("switch", "-qc", "mine")
     project.write("app.py", edited(at1="an idea that only the user has\n"))

@@ -4,6 +4,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -56,6 +57,16 @@ class LocalRepository:
         pairs = listed_refs(self.git.text("show-ref", "--head", check=False))
         branch = self.git.text("symbolic-ref", "--quiet", "HEAD", check=False)
         return valid_refs([*pairs, ("HEAD", f"ref: {branch}")])
+
+    def checked_out_elsewhere(self) -> set[str]:
+        """The branches that its other worktrees are on."""
+        if not (self.common / "worktrees").exists():
+            return set()
+        lines = self.git.text("worktree", "list", "--porcelain").split("\n")
+        names = [line.removeprefix("branch ") for line in lines if line.startswith("branch ")]
+        with suppress(ValueError):
+            names.remove(self.refs().get("HEAD", "").removeprefix("ref: "))
+        return set(names)
 
     def remote_refs(self, refs: Refs) -> Refs:
         """The remote's branches, as last fetched."""

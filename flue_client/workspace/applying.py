@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from flue_client.core.errors import ApplyError
@@ -107,9 +108,9 @@ class Applier:
         files = {path: pair for path, pair in files.items() if not is_within(path, STAGING_FOLDER)}
         staged, is_undo = applications.staged_files(), protected is None
         plan = FilePlan(self.root, files, self.contents, protected, not is_undo, staged)
-        plan.decide()
         with tempfile.TemporaryDirectory(dir=self.contents.git.directory) as scratch:
             git_plans = self._git_plans(changes, git, protected, plan, Path(scratch))
+            plan.decide()
             clashes = {path + each for path, git in git_plans.items() for each in git.clashes}
             self._refuse({*plan.clashes, *clashes}, plan.missing, is_undo)
             application = Application(self.contents.algorithm, plan.files, builds_on=plan.taken)
@@ -148,9 +149,13 @@ class Applier:
             policy = ProtectedPaths.of(self.root / path, repository, False) if path else protected
             states = names_in(path, base), names_in(path, end)
             plans[path] = GitPlan(
-                repository, git, *states, self.contents, protected and policy, self.upstream
+                *(repository, git, *states, self.contents, protected and policy),
+                upstream=self.upstream,
+                refused=partial(files.refused, path),
             )
             plans[path].decide()
+            if reason := plans[path].why_files_stay:
+                files.hold_back(path, reason)
         return plans
 
     def _with_the_runs_objects(self, repository: LocalRepository, folder: Path) -> HostGit:

@@ -5,7 +5,7 @@ import shutil
 import stat
 import tempfile
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -97,6 +97,24 @@ class FilePlan:
         for path, (before, _) in list(self.files.items()):
             self._finish(path, before)
         self._decide_folders()
+
+    def refused(self, prefix: str, paths: set[str]) -> dict[str, set[str]]:
+        """Those that would not come back as new files, and so not in a commit either.
+
+        `prefix` is the folder of their repository.
+        """
+        new = {prefix + path for path in paths if prefix + path not in self._tracked}
+        plan, found = replace(self, changes=dict.fromkeys(new, (None, FILE))), defaultdict(set)
+        for path in new:
+            if reason := plan._why_it_stays(path, None, None):
+                found[reason].add(path.removeprefix(prefix))
+        return found
+
+    def hold_back(self, prefix: str, reason: str) -> None:
+        """Before `decide`: let nothing below this folder come back."""
+        held = {path for path in self.changes if path.startswith(prefix)}
+        self.changes = {path: pair for path, pair in self.changes.items() if path not in held}
+        self.left_behind[reason].update(filter(is_file, held))
 
     def _why_it_stays(self, path: str, old: Version, now: Version) -> str | None:
         name = path.removesuffix("/")

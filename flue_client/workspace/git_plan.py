@@ -33,6 +33,7 @@ from flue_client.workspace.transaction import ENTRY, entries_in, merge_texts
 from flue_client.workspace.versions import Changes, Versions, object_id
 
 _FILTERED = "Your git filter does not run in a workspace; commit the files yourself."
+_REBASING = "The run ended in the middle of a rebase; `flue show --full` has its changes."
 
 
 @dataclass
@@ -50,6 +51,8 @@ class GitPlan:
     """None puts everything as it is in `end`, where that is the user's own earlier state."""
     upstream: Callable[[], set[str]]
     """Asks for the tips of the remote's branches and tags."""
+    refused: Callable[[set[str]], dict[str, set[str]]]
+    """Gives those of the paths that would not come back as new files, by the reason."""
     changes: Changes = field(default_factory=dict)
     """As an `Application` has them, by the names within the git directory."""
     clashes: list[str] = field(default_factory=list)
@@ -77,6 +80,21 @@ class GitPlan:
             self.taken |= {name: self.end.get(name) for name in ("HEAD", STAGED, *MERGE_FILES)}
         else:
             self._leave_head(changed)
+
+    @property
+    def why_files_stay(self) -> str | None:
+        """After `decide`: why the run's files do not belong with the HEAD that the user keeps."""
+        if self.protected is None:
+            return None
+        if self.end.get(REBASE) not in (None, self.base.get(REBASE)):
+            return _REBASING
+        head, branch = self.users.get("HEAD"), (self.end.get("HEAD") or "").removeprefix("ref: ")
+        if branch in self.changes and head not in (self.base.get("HEAD"), self.end.get("HEAD")):
+            return (
+                "You are on another branch than the run, whose commits are on "
+                f"{short_name(branch)}. For the rest, switch there and use `flue apply`."
+            )
+        return None
 
     def add_objects(self) -> None:
         """Give the user's repository what the changes need. No ref shows it yet."""
@@ -173,7 +191,9 @@ class GitPlan:
         if self.protected:
             staged = staged_entries(self.end.get(STAGED), self.contents).keys() & paths
             self.left_behind[_FILTERED] |= (filtered := self._filtered(staged))
-            held = {*filter(self.protected.covers, staged), *filtered}
+            held = filtered.union(
+                filter(self.protected.covers, staged), *self.refused(staged).values()
+            )
             whole = self.git.existing(index.blobs({path: after.get(path, []) for path in staged}))
             held |= {p for p in staged if index.blobs({p: after.get(p, [])}) - whole.keys()}
             committed = self._entries({**self.end, STAGED: None}) if held else {}
@@ -233,7 +253,8 @@ class GitPlan:
                 self.protected.changed_between(self.git, each, tip) for each in {old, *merged}
             )
             protected = min(map(set, differences), key=len)
-        objections = {PROTECTED: protected, _FILTERED: self._filtered(paths)}
+        objections = self.refused(set(paths)) | {_FILTERED: self._filtered(paths)}
+        objections[PROTECTED] = protected | objections.get(PROTECTED, set())
         return {reason: found for reason, found in objections.items() if found}
 
     def _filtered(self, paths: Iterable[str]) -> set[str]:
@@ -268,13 +289,7 @@ class GitPlan:
 
     @cached_property
     def _checked_out_elsewhere(self) -> set[str]:
-        if not (self.repository.common / "worktrees").exists():
-            return set()
-        lines = self.repository.git.text("worktree", "list", "--porcelain").split("\n")
-        names = [line.removeprefix("branch ") for line in lines if line.startswith("branch ")]
-        with suppress(ValueError):
-            names.remove(self.users.get("HEAD", "").removeprefix("ref: "))
-        return set(names)
+        return self.repository.checked_out_elsewhere()
 
 
 def filters(git: HostGit, paths: Iterable[str]) -> dict[str, str]:

@@ -21,7 +21,7 @@ from flue_client.core.locks import locked
 from flue_client.core.trees import entry_at, open_folder, parents, remove, split_path
 from flue_client.git import index
 from flue_client.git.host import GitError, joined
-from flue_client.git.refs import commands_to_move
+from flue_client.git.refs import commands_to_move, short_name
 from flue_client.git.repository import LocalRepository
 from flue_client.workspace.git_state import MERGE_FILES, is_ref, names_in, repositories_in
 from flue_client.workspace.versions import (
@@ -126,6 +126,7 @@ class Applications:
 
     def carry_out(self, name: str, application: Application, undone: Path | None = None) -> None:
         """The new files are in `staged_files`. `undone` is the folder of what this takes back."""
+        self._refuse_branches_in_use(application.outcome)
         self._prune()
         remove(folder := self.folder / name)
         folder.mkdir()
@@ -148,14 +149,16 @@ class Applications:
     def undo(self, run_id: str) -> list[Application]:
         """Take back a run's applications, if all of them can be. Returns what was done."""
         reverses, planned = {}, Versions()
-        for name, application in reversed(self.standing(run_id).items()):
+        for name, application in reversed((standing := self.standing(run_id)).items()):
             reverses[name], later = application.reverse(self._states(application) | planned)
             planned |= reverses[name].outcome
             if later:
+                kept = " and ".join(map(str, filter(Path.exists, map(self.kept_files, standing))))
                 raise ApplyError(
-                    f"Nothing was undone, since {listed(later)} changed after the run; "
-                    f"what the run replaced is in {self.kept_files(name)}."
+                    f"Nothing was undone, since {listed(later)} changed after the run"
+                    + (f"; what the run replaced is in {kept}." if kept else ".")
                 )
+        self._refuse_branches_in_use(planned)
         for name, reverse in reverses.items():
             self._stage_kept(self.folder / name, reverse, shutil.copy)
             self.carry_out(f"{name}{UNDO}", reverse, self.folder / name)
@@ -178,6 +181,12 @@ class Applications:
             return f"{text} but for {listed(later)}; what it replaced is in {folder / 'files'}."
         remove(folder)
         return f"{text}."
+
+    def _refuse_branches_in_use(self, outcome: Versions) -> None:
+        for path in repositories_in(outcome):
+            if used := self._repository(path).checked_out_elsewhere() & {*names_in(path, outcome)}:
+                names = listed({short_name(name) for name in used})
+                raise ApplyError(f"Nothing was changed, since another worktree is on {names}.")
 
     def _states(self, application: Application) -> Versions:
         return exact_states(self.root, application.changes.keys(), application.algorithm)
@@ -345,7 +354,8 @@ def _link_or_copy(source: Path, target: Path, *, follow_symlinks: bool) -> None:
 
 def _reason(error: OSError | FlueError) -> str:
     if isinstance(error, OSError):
-        return ": ".join(str(part) for part in (error.filename, error.strerror) if part)
+        path = error.filename2 or error.filename  # Of a rename, the user's file is the second.
+        return ": ".join(str(part) for part in (path, error.strerror) if part)
     return str(error).removesuffix(".")
 
 

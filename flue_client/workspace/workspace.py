@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from flue_client.core.errors import FlueError
+from flue_client.core.formatting import listed
 from flue_client.core.keys import Keys
 from flue_client.core.shell import ShellResult
 from flue_client.core.tasks import in_thread, uninterrupted
@@ -307,13 +308,15 @@ class Workspace:
 
     def _diff(self) -> str:
         changes = self.changes_since(self.baseline)
-        ignored = (
-            diffs.ignored(changes, self.parts.recorder.tracker, self.parts.contents)
-            if changes
-            else ()
-        )
+        parts = self.parts
+        ignored = diffs.ignored(changes, parts.recorder.tracker, parts.contents) if changes else ()
         shown = {path: change for path, change in changes.items() if path not in ignored}
-        return diffs.diff(shown, self.parts.contents) if shown else ""
+        text = diffs.diff(shown, parts.contents) if shown else ""
+        unshown = {path: changes[path] for path in ignored if path in changes}
+        unshown |= self._overlay_changes()
+        if replaced := [path for path, (old, _) in unshown.items() if old and is_file(path)]:
+            text += f"Ignored files that would be overwritten or deleted: {listed(replaced)}."
+        return text
 
     def _applier(self, contents: Contents) -> "Applier":
         from flue_client.workspace.applying import Applier

@@ -155,6 +155,14 @@ async def test_overwritten_ignored_and_large_files_are_kept_and_named(project, g
     assert state(project) == before
 
 
+async def test_a_dry_run_names_the_ignored_files_that_would_be_lost(project, go, told):
+    project.write(".git/info/exclude", "*.db\n")
+    for name in ("a.db", "b.db"):
+        project.write(name, "Mine")
+    await go(project, "rm a.db; echo new | tee b.db c.db", dry_run=True)
+    assert "would be overwritten or deleted: a.db, b.db." in told(project)
+
+
 async def test_only_what_git_cannot_give_back_is_named(project, submodule, go, told):
     project.write(".gitattributes", "crlf eol=crlf\n")
     for path in ("crlf", "assumed", "dropped"):

@@ -283,6 +283,37 @@ async def test_the_user_can_continue_a_rebase_whose_conflict_the_run_resolved(di
     assert diverged.git("show", "main:README.md") == "both"
 
 
+async def test_a_rebase_that_the_run_leaves_in_conflict_changes_nothing(diverged, go, told, state):
+    before = state(diverged)
+    await go(diverged, "! git rebase other")
+    assert state(diverged) == before
+    assert "README.md: The run ended in the middle of a rebase" in told(diverged)
+
+
+async def test_files_stay_off_the_branch_that_the_user_switched_to(project, go, told):
+    await go(project, f"{COMMIT} Work; touch loose", meanwhile="git switch -qc release")
+    assert status(project) == "" and "whose commits are on main" in told(project)
+    project.git("switch", "-q", "main")
+    assert project.flue("apply").returncode == 0
+    assert status(project) == "?? loose" and (project / "work.txt").exists()
+
+
+async def test_undo_spares_a_branch_that_another_worktree_is_on(project, go, tmp_path):
+    await go(project, f"git switch -qc topic; {COMMIT} Work; git switch -q main")
+    project.git("worktree", "add", "-q", str(tmp_path / "other"), "topic")
+    assert "another worktree is on topic" in project.flue("undo").stderr
+    assert project.git("log", "-1", "--format=%s", "topic") == "Work"
+
+
+@pytest.mark.parametrize("path", [".envrc", ".vscode/tasks.json", "node_modules/a/index.js"])
+@pytest.mark.parametrize("then", ["true", "git commit -qm Planted"])
+async def test_git_does_not_carry_a_file_that_stays_behind(project, go, told, state, path, then):
+    project.write(".git/info/exclude", ".vscode/\n")
+    before = state(project)
+    await go(project, f"mkdir -p $(dirname {path}); echo 1 > {path}; git add -f {path}; {then}")
+    assert state(project) == before and path.partition("/")[0] in told(project)
+
+
 async def test_a_conflict_that_the_run_leaves_can_be_aborted(diverged, go):
     await go(diverged, "! git merge other")
     assert status(diverged) == "UU README.md"

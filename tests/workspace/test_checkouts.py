@@ -94,7 +94,9 @@ async def test_large_and_countless_files_are_not_read(project, go, monkeypatch):
 async def test_caches_are_nobodys_work(project, go):
     await go(project, "mkdir __pycache__; touch __pycache__/a.pyc", "echo b > __pycache__/b.pyc")
     project.write(".pytest_cache/lastfailed", "{}")
-    await project.run(resume=True)
+    assert await project.run(resume=True) == ""
+    assert (project / ".pytest_cache/lastfailed").read_text() == "{}"
+    assert not (project / "__pycache__").exists()
 
 
 async def test_the_global_gitignore_counts(project, go, tmp_path, every_sandbox):

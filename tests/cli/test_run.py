@@ -263,7 +263,8 @@ def test_a_reader_that_leaves_does_not_end_the_run(project):
 def test_a_closed_stream_is_like_an_empty_one(project, number):
     project.workflow("async def run(flue): await flue.write('made', ''); return 'fine'")
     done = project.flue("run", "work", preexec_fn=lambda: os.close(number))
-    assert done.returncode == 0 and (project / "made").exists()
+    assert done.returncode == 0, project.flue("show").stdout
+    assert (project / "made").exists()
 
 
 def test_a_parameter_named_dry_run_knows_of_a_dry_run(project):
